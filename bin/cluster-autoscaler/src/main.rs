@@ -1,0 +1,3 @@
+//! A Kubernetes cluster autoscaler.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The HTTP client that cloud providers share.

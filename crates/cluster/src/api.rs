@@ -1,0 +1,36 @@
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use model::{Node, Pod};
+
+/// Changes a node's taints, labels, annotations or `unschedulable`. It runs again after each conflict.
+pub type NodeEdit<'a> = &'a (dyn Fn(&mut Node) + Send + Sync);
+
+/// Live reads and writes. Every call has a deadline, and reads never come from a cache.
+#[async_trait]
+pub trait Api: Send + Sync {
+    async fn nodes(&self) -> Result<Vec<Arc<Node>>, ApiError>;
+
+    /// The pods bound to a node that have not ended. Fails if one of them cannot be decoded.
+    async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError>;
+
+    /// Reads the node and, if `edit` changed it, updates it. Returns its new state, or `None` if it does not exist.
+    /// Fields that [`Node`] does not keep are left as they are.
+    async fn edit_node(&self, name: &str, edit: NodeEdit<'_>) -> Result<Option<Node>, ApiError>;
+
+    /// Deletes this very Node, by uid. One that is gone or replaced counts as deleted.
+    async fn delete_node(&self, node: &Node) -> Result<(), ApiError>;
+
+    /// Asks once to evict this very pod, by uid. One that is gone or replaced counts as evicted.
+    async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ApiError>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ApiError {
+    /// The role lacks the permission, so trying again is of no use.
+    #[error("{0}")]
+    Forbidden(String),
+    /// Anything else. A write may have taken effect, and every call here is safe to repeat.
+    #[error("{0}")]
+    Failed(String),
+}

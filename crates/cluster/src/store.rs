@@ -1,0 +1,88 @@
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use model::{Change, Cluster, Kind};
+use tokio::{sync::Notify, time::Instant};
+
+/// The latest known state of the cluster, shared between the watches and the controller.
+#[derive(Debug, Default)]
+pub struct Store {
+    state: Mutex<State>,
+    arrival: Notify,
+    /// Pods that no scheduler has judged count as waiting, as they do when a scheduler is bypassed.
+    counts_unprocessed: bool,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    cluster: Cluster,
+    waiting: Option<Waiting>,
+    troubles: BTreeMap<Kind, String>,
+}
+
+/// When the first and the last pod turned unschedulable, of those that no decision has seen.
+#[derive(Clone, Copy, Debug)]
+pub struct Waiting {
+    pub first: Instant,
+    pub last: Instant,
+}
+
+impl Store {
+    pub fn new(counts_unprocessed: bool) -> Self {
+        Self { counts_unprocessed, ..Self::default() }
+    }
+
+    /// Applies changes under the lock, so `change` must be quick. Decode before calling.
+    pub fn update(&self, change: impl FnOnce(&mut Cluster) -> Change) {
+        let mut state = self.lock();
+        let change = change(&mut state.cluster);
+        if change == Change::UnschedulablePod || (change == Change::UnprocessedPod && self.counts_unprocessed) {
+            let now = Instant::now();
+            let earlier = state.waiting.replace(Waiting { first: now, last: now });
+            match earlier {
+                Some(Waiting { first, .. }) => state.waiting = Some(Waiting { first, last: now }),
+                None => self.arrival.notify_one(),
+            }
+        }
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        self.lock().cluster.clone()
+    }
+
+    /// The cluster, for a decision that will serve all the pods that wait.
+    pub fn take(&self) -> Cluster {
+        let mut state = self.lock();
+        state.waiting = None;
+        state.cluster.clone()
+    }
+
+    pub fn waiting(&self) -> Option<Waiting> {
+        self.lock().waiting
+    }
+
+    /// Resolves when [`Store::waiting`] may have turned from `None` to `Some`. For one listener only.
+    pub async fn arrival(&self) {
+        self.arrival.notified().await;
+    }
+
+    /// Records why a kind cannot be listed or watched, or with `None` that it can again.
+    pub fn set_trouble(&self, kind: Kind, trouble: Option<String>) {
+        let mut state = self.lock();
+        match trouble {
+            Some(trouble) => state.troubles.insert(kind, trouble),
+            None => state.troubles.remove(&kind),
+        };
+    }
+
+    /// One cause for which the cluster cannot be followed, if there is any.
+    pub fn trouble(&self) -> Option<String> {
+        self.lock().troubles.values().next().cloned()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

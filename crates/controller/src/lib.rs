@@ -1,0 +1,1 @@
+//! Decides when to plan, and carries plans out.

@@ -1,0 +1,174 @@
+use std::time::Duration;
+
+use super::{
+    Body, Wire,
+    meta::{Condition, Meta, TextMap, labels, non_empty, wire},
+    requests::{Container, ContainerStatus, Quantities, Requirements, host_ports, requests},
+    rules::{Affinity, PodAffinity, WireSpread, WireToleration, equalities},
+    storage::PodVolume,
+};
+use crate::{well_known::*, *};
+
+wire! {
+    struct WirePod {
+        metadata: Meta,
+        spec: PodSpec,
+        status: PodStatus,
+    }
+    struct PodSpec {
+        node_name: Option<String>,
+        scheduler_name: Option<String>,
+        priority: i32,
+        termination_grace_period_seconds: Option<i64>,
+        host_network: bool,
+        containers: Vec<Container>,
+        init_containers: Vec<Container>,
+        resources: Requirements,
+        overhead: Quantities,
+        node_selector: TextMap,
+        affinity: Affinity,
+        tolerations: Vec<WireToleration>,
+        topology_spread_constraints: Vec<WireSpread>,
+        volumes: Vec<PodVolume>,
+        scheduling_gates: Vec<Named>,
+        resource_claims: Vec<Named>,
+    }
+    struct Named {
+        name: String,
+    }
+    struct PodStatus {
+        phase: Option<String>,
+        nominated_node_name: Option<String>,
+        conditions: Vec<Condition>,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+    }
+}
+
+impl PodStatus {
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+}
+
+impl Wire for WirePod {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn node(&self) -> Option<&str> {
+        non_empty(&self.spec.node_name)
+    }
+
+    fn into_body(self, key: &ObjectKey, interner: &mut Interner) -> Option<Body> {
+        let ended = matches!(self.status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        (!ended).then(|| Body::Pod(self.pod(key, interner)))
+    }
+}
+
+impl WirePod {
+    pub(super) fn pod(&self, key: &ObjectKey, interner: &mut Interner) -> Pod {
+        let (uid, policy) = (self.metadata.uid(), self.policy(interner));
+        let class = self.class(key, &uid, policy.role, interner);
+        Pod {
+            name: key.name.clone(),
+            uid,
+            created: self.metadata.created(),
+            deadline: self.metadata.deletion_timestamp.map(|time| time.0),
+            state: self.state(interner),
+            class: interner.classes.share(class),
+            policy: interner.policies.share(policy),
+        }
+    }
+
+    fn state(&self, interner: &mut Interner) -> PodState {
+        if let Some(node) = self.node() {
+            return PodState::Bound(interner.name(node));
+        }
+        if let Some(node) = non_empty(&self.status.nominated_node_name) {
+            return PodState::Nominated(interner.name(node));
+        }
+        match self.status.condition("PodScheduled").map(|c| (c.status.as_str(), non_empty(&c.reason))) {
+            _ if !self.spec.scheduling_gates.is_empty() => PodState::Held,
+            Some(("False", Some("Unschedulable"))) => PodState::Unschedulable,
+            None | Some(("False", None)) => PodState::Unprocessed,
+            Some(_) => PodState::Held,
+        }
+    }
+
+    fn class(&self, key: &ObjectKey, uid: &Name, role: Role, interner: &mut Interner) -> PodClass {
+        let (spec, own) = (&self.spec, &self.metadata.labels);
+        // A DaemonSet pins each pod to its node. Once bound it never moves, and without the pin its pods are alike.
+        let stays = role != Role::Ordinary && self.node().is_some();
+        let node_rules = if stays { NodeRules::default() } else { self.node_rules(interner) };
+        let requests = requests(spec, &self.status, interner);
+        let mut terms = |rules: &Option<PodAffinity>| {
+            rules.as_ref().map(|rules| rules.terms(&key.namespace, own, interner)).unwrap_or_default()
+        };
+        PodClass {
+            affinity: terms(&spec.affinity.pod_affinity),
+            anti_affinity: terms(&spec.affinity.pod_anti_affinity),
+            namespace: key.namespace.clone(),
+            labels: labels(own, interner),
+            priority: spec.priority,
+            requests: interner.resources.share(requests),
+            node_rules: interner.node_rules.share(node_rules),
+            ports: host_ports(spec, interner),
+            spread: spec.topology_spread_constraints.iter().filter_map(|rule| rule.spread(own, interner)).collect(),
+            claims: spec.volumes.iter().filter_map(|volume| volume.claim(&key.name, uid)).collect(),
+            disks: spec.volumes.iter().filter_map(PodVolume::inline_disk).collect(),
+            has_resource_claims: !spec.resource_claims.is_empty(),
+        }
+    }
+
+    fn node_rules(&self, interner: &mut Interner) -> NodeRules {
+        let affinity = self.spec.affinity.node_affinity.as_ref();
+        let required = affinity.and_then(|rules| rules.required_during_scheduling_ignored_during_execution.as_ref());
+        NodeRules {
+            selector: equalities(&self.spec.node_selector, interner),
+            terms: required.map(|selector| selector.terms(interner)),
+            tolerations: self.spec.tolerations.iter().filter_map(|wire| wire.toleration(interner)).collect(),
+        }
+    }
+
+    fn policy(&self, interner: &mut Interner) -> PodPolicy {
+        let meta = &self.metadata;
+        let controller = meta.controller();
+        let role = if meta.annotation(MIRROR_POD).is_some() || meta.annotation(POD_SOURCE).is_some_and(|s| s != "api") {
+            Role::Mirror
+        } else if controller.is_some_and(|owner| owner.kind == "DaemonSet")
+            || meta.annotation(DAEMONSET_POD) == Some("true")
+        {
+            Role::Daemon
+        } else {
+            Role::Ordinary
+        };
+        let disposable = meta.annotation(SAFE_TO_EVICT_LOCAL_VOLUMES).unwrap_or_default();
+        let mut local = self.spec.volumes.iter().filter(|volume| volume.is_local()).map(|volume| volume.name.as_str());
+        PodPolicy {
+            role,
+            owner: controller.filter(|_| role != Role::Mirror).map(|owner| Owner {
+                kind: Kind::identify(&owner.api_version, &owner.kind).filter(|kind| kind.replaces_pods()),
+                name: interner.name(&owner.name),
+            }),
+            safe_to_evict: match meta.annotation(SAFE_TO_EVICT) {
+                Some("true") => Some(SafeToEvict::Yes),
+                Some("false") => Some(SafeToEvict::No),
+                Some("on-completion") => Some(SafeToEvict::OnCompletion),
+                _ => None,
+            },
+            local_volume: local
+                .find(|name| !disposable.split(',').any(|n| n.trim() == *name))
+                .map(|n| interner.name(n)),
+            evict_daemon: meta.annotation(ENABLE_DS_EVICTION).map(|value| value == "true"),
+            scale_up_delay: meta
+                .annotation(POD_SCALE_UP_DELAY)
+                .and_then(|text| duration::parse(text).ok())
+                .unwrap_or_default(),
+            grace: Duration::from_secs(
+                self.spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, 1 << 31) as u64
+            ),
+            scheduler: interner.name(non_empty(&self.spec.scheduler_name).unwrap_or(DEFAULT_SCHEDULER)),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! What a pod takes from its node: resources and host ports.
+
+use std::collections::BTreeMap;
+
+use super::{
+    meta::{non_empty, wire},
+    pod::{PodSpec, PodStatus},
+};
+use crate::{
+    HostPort, Interner, Quantity, Resources,
+    well_known::{CPU, MEMORY},
+};
+
+pub(super) type Quantities = BTreeMap<String, Quantity>;
+
+wire! {
+    struct Container {
+        name: String,
+        restart_policy: Option<String>,
+        resources: Requirements,
+        ports: Vec<Port>,
+    }
+    struct Requirements {
+        requests: Quantities,
+        limits: Quantities,
+    }
+    struct Port {
+        container_port: u16,
+        host_port: u16,
+        #[serde(rename = "hostIP")]
+        host_ip: Option<String>,
+        protocol: Option<String>,
+    }
+    struct ContainerStatus {
+        name: String,
+        resources: Option<Requirements>,
+        allocated_resources: Quantities,
+    }
+}
+
+impl Container {
+    fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+
+    /// A limit without a request is also the request.
+    fn wanted(&self) -> Total<'_> {
+        let Requirements { requests, limits } = &self.resources;
+        Total(limits.iter().chain(requests).map(|(name, quantity)| (name.as_str(), *quantity)).collect())
+    }
+
+    /// While a resize is under way, the container holds the larger of its old and its new size.
+    fn held<'a>(&'a self, status: &'a PodStatus) -> Total<'a> {
+        let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
+            statuses.find(|status| status.name == self.name)
+        else {
+            return self.wanted();
+        };
+        let infeasible =
+            status.condition("PodResizePending").is_some_and(|c| c.reason.as_deref() == Some("Infeasible"));
+        let mut total = if infeasible { Total::default() } else { self.wanted() };
+        total.raise_to(&Total::of(&actual.requests));
+        total.raise_to(&Total::of(allocated_resources));
+        total
+    }
+}
+
+#[derive(Clone, Default)]
+struct Total<'a>(BTreeMap<&'a str, Quantity>);
+
+impl<'a> Total<'a> {
+    fn of(quantities: &'a Quantities) -> Self {
+        Self(quantities.iter().map(|(name, quantity)| (name.as_str(), *quantity)).collect())
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.merge(other, Quantity::plus);
+    }
+
+    fn raise_to(&mut self, other: &Self) {
+        self.merge(other, Quantity::max);
+    }
+
+    fn merge(&mut self, other: &Self, combine: fn(Quantity, Quantity) -> Quantity) {
+        for (name, quantity) in &other.0 {
+            let own = self.0.entry(name).or_default();
+            *own = combine(*own, *quantity);
+        }
+    }
+}
+
+pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Interner) -> Resources {
+    let (mut total, mut sidecars, mut peak_at_start) = <(Total, Total, Total)>::default();
+    spec.containers.iter().for_each(|container| total.add(&container.held(status)));
+    for container in &spec.init_containers {
+        if container.is_sidecar() {
+            sidecars.add(&container.held(status));
+        } else {
+            let mut step = container.wanted();
+            step.add(&sidecars);
+            peak_at_start.raise_to(&step);
+        }
+    }
+    total.add(&sidecars);
+    total.raise_to(&peak_at_start);
+
+    let at_pod_level = |(name, _): &(&String, _)| *name == CPU || *name == MEMORY || name.starts_with("hugepages-");
+    for (name, limit) in spec.resources.limits.iter().filter(at_pod_level) {
+        total.0.entry(name).or_insert(*limit);
+    }
+    total
+        .0
+        .extend(spec.resources.requests.iter().filter(at_pod_level).map(|(name, request)| (name.as_str(), *request)));
+    total.add(&Total::of(&spec.overhead));
+    total.0.into_iter().map(|(name, quantity)| (interner.name(name), quantity)).collect()
+}
+
+pub(super) fn host_ports(spec: &PodSpec, interner: &mut Interner) -> Vec<HostPort> {
+    let running = spec.containers.iter().chain(spec.init_containers.iter().filter(|container| container.is_sidecar()));
+    let ports = running.flat_map(|container| &container.ports).filter_map(|port| {
+        let number = if port.host_port == 0 && spec.host_network { port.container_port } else { port.host_port };
+        (number > 0).then(|| HostPort {
+            port: number,
+            protocol: interner.name(non_empty(&port.protocol).unwrap_or("TCP")),
+            address: non_empty(&port.host_ip).filter(|ip| *ip != "0.0.0.0").map(|ip| interner.name(ip)),
+        })
+    });
+    ports.collect()
+}

@@ -1,0 +1,126 @@
+//! Controllers, budgets, namespaces and the priority ConfigMap.
+
+use super::{
+    Body, Wire,
+    meta::{Meta, OwnerReference, labels, non_empty, wire},
+    pod::WirePod,
+    rules::{WireSelector, WireToleration},
+};
+use crate::*;
+
+wire! {
+    struct WireController {
+        metadata: Meta,
+        spec: ControllerSpec,
+    }
+    struct ControllerSpec {
+        replicas: Option<u32>,
+    }
+    struct WireDaemonSet {
+        metadata: Meta,
+        spec: DaemonSetSpec,
+    }
+    struct DaemonSetSpec {
+        template: WirePod,
+    }
+    struct WireBudget {
+        metadata: Meta,
+        spec: BudgetSpec,
+        status: BudgetStatus,
+    }
+    struct BudgetSpec {
+        selector: Option<WireSelector>,
+    }
+    struct BudgetStatus {
+        disruptions_allowed: i32,
+        observed_generation: i64,
+    }
+    struct WireNamespace {
+        metadata: Meta,
+    }
+    struct WirePriorities {
+        metadata: Meta,
+        data: PriorityData,
+    }
+    struct PriorityData {
+        priorities: String,
+    }
+}
+
+impl Wire for WireController {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
+        Some(Body::Controller(Controller { replicas: self.spec.replicas }))
+    }
+}
+
+impl Wire for WireDaemonSet {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_body(self, key: &ObjectKey, interner: &mut Interner) -> Option<Body> {
+        let mut template = self.spec.template;
+        let only_on = non_empty(&template.spec.node_name).map(Name::from);
+        template.spec.node_name = None;
+        let tolerated =
+            ["not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
+        for condition in tolerated.into_iter().chain(template.spec.host_network.then_some("network-unavailable")) {
+            let effect = if matches!(condition, "not-ready" | "unreachable") { "NoExecute" } else { "NoSchedule" };
+            template.spec.tolerations.push(WireToleration {
+                key: Some(format!("node.kubernetes.io/{condition}")),
+                operator: Some("Exists".to_owned()),
+                value: None,
+                effect: Some(effect.to_owned()),
+            });
+        }
+        template.metadata.owner_references = vec![OwnerReference {
+            api_version: Kind::DaemonSet.api_version().to_owned(),
+            kind: Kind::DaemonSet.name().to_owned(),
+            name: key.name.to_string(),
+            uid: String::new(),
+            controller: true,
+        }];
+        Some(Body::DaemonSet(DaemonSet { pod: template.pod(key, interner), only_on }))
+    }
+}
+
+impl Wire for WireBudget {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_body(self, _: &ObjectKey, interner: &mut Interner) -> Option<Body> {
+        // The API server refuses evictions until the status has caught up with the spec.
+        let current = self.status.observed_generation >= self.metadata.generation.unwrap_or(0);
+        Some(Body::Budget(Budget {
+            selector: self.spec.selector.map(|wire| wire.selector(interner)),
+            disruptions_allowed: if current { self.status.disruptions_allowed.max(0) as u32 } else { 0 },
+        }))
+    }
+}
+
+impl Wire for WireNamespace {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_body(self, key: &ObjectKey, interner: &mut Interner) -> Option<Body> {
+        let mut labels = labels(&self.metadata.labels, interner);
+        labels.insert(interner.name(well_known::NAMESPACE_NAME), key.name.clone());
+        Some(Body::Namespace(labels))
+    }
+}
+
+impl Wire for WirePriorities {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_body(self, key: &ObjectKey, _: &mut Interner) -> Option<Body> {
+        (&*key.name == well_known::PRIORITY_CONFIG_MAP).then(|| Body::Priorities(self.data.priorities.into()))
+    }
+}

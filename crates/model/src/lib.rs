@@ -1,0 +1,50 @@
+//! Slim Kubernetes and cloud types, and their decoding.
+//!
+//! An object is reduced to the fields that decisions read as soon as it arrives ([`decode`]), and equal parts are
+//! shared through an [`Interner`]. A [`Snapshot`] joins the [`Cluster`] to the [`Cloud`] and is cheap to clone.
+//! Nothing here does I/O or reads a clock.
+
+mod cloud;
+mod cluster;
+pub mod decode;
+pub mod document;
+pub mod duration;
+mod event;
+mod group_spec;
+mod intern;
+mod kind;
+mod labels;
+mod name;
+mod node;
+mod pod;
+mod quantity;
+mod resources;
+mod storage;
+mod taint;
+mod time;
+pub mod well_known;
+mod workload;
+
+pub use cloud::*;
+pub use cluster::*;
+pub use event::*;
+pub use group_spec::*;
+pub use intern::*;
+pub use kind::*;
+pub use labels::*;
+pub use name::*;
+pub use node::*;
+pub use pod::*;
+pub use quantity::*;
+pub use resources::*;
+pub use storage::*;
+pub use taint::*;
+pub use time::*;
+pub use workload::*;
+
+/// Everything that a decision observes.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub cluster: Cluster,
+    pub cloud: Cloud,
+}

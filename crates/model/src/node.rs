@@ -1,0 +1,50 @@
+use std::sync::Arc;
+
+use crate::{Labels, Name, Resources, Taint, Time, well_known};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Name,
+    pub uid: Name,
+    /// Empty where nothing sets it.
+    pub provider_id: Name,
+    pub created: Time,
+    pub labels: Labels,
+    /// Kept whole, because providers may tell their nodes by them.
+    pub annotations: Labels,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub capacity: Arc<Resources>,
+    pub allocatable: Arc<Resources>,
+    /// By its conditions and the taints that mirror them. The planner applies further tests.
+    pub ready: bool,
+    pub suspended: bool,
+    /// IP addresses, internal ones first.
+    pub addresses: Vec<Name>,
+    pub system_uuid: Name,
+    pub volumes_attached: u32,
+}
+
+impl Node {
+    pub fn taint(&self, key: &str) -> Option<&Taint> {
+        self.taints.iter().find(|taint| &*taint.key == key)
+    }
+
+    pub fn has_deletion_taint(&self) -> bool {
+        self.taint(well_known::DELETION_TAINT).is_some()
+    }
+
+    pub fn scale_down_disabled(&self) -> bool {
+        self.annotations.get(well_known::SCALE_DOWN_DISABLED) == Some("true")
+    }
+
+    /// Whether another controller has asked for time before the machine goes.
+    pub fn delays_deletion(&self) -> bool {
+        self.annotations.iter().any(|(key, _)| key.starts_with(well_known::DELAY_DELETION_PREFIX))
+    }
+
+    /// When an autoscaler was about to ask the cloud to delete this node's machine.
+    pub fn deletion_requested(&self) -> Option<Time> {
+        self.annotations.get(well_known::DELETION_REQUESTED)?.parse().ok().map(Time::from_seconds)
+    }
+}

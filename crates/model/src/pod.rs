@@ -1,0 +1,180 @@
+use std::{sync::Arc, time::Duration};
+
+use crate::{Disk, Effect, Labels, Name, NodeTerm, ObjectKey, Resources, Selector, Taint, Time, Toleration};
+
+/// A pod that has not ended. What it shares with its siblings lives in `class` and `policy`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub name: Name,
+    pub uid: Name,
+    pub created: Time,
+    /// For a terminating pod, the end of its grace period.
+    pub deadline: Option<Time>,
+    pub state: PodState,
+    pub class: Arc<PodClass>,
+    pub policy: Arc<PodPolicy>,
+}
+
+impl Pod {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey { namespace: self.class.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    /// Whether it should have ended long ago, so that nothing waits for it any more.
+    pub fn is_long_terminating(&self, now: Time) -> bool {
+        self.deadline.is_some_and(|deadline| deadline + self.policy.grace + Duration::from_secs(30) < now)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodState {
+    Bound(Name),
+    /// The scheduler is making room for it on this node.
+    Nominated(Name),
+    /// A scheduler found no node for it.
+    Unschedulable,
+    /// No scheduler has judged it yet.
+    Unprocessed,
+    /// Held back for another cause, such as a scheduling gate.
+    Held,
+}
+
+/// All that the scheduler's filters read. Pods that are alike share one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodClass {
+    pub namespace: Name,
+    pub labels: Labels,
+    pub priority: i32,
+    /// With init containers, sidecars, overhead and resizes accounted for.
+    pub requests: Arc<Resources>,
+    pub node_rules: Arc<NodeRules>,
+    pub ports: Vec<HostPort>,
+    pub spread: Vec<Spread>,
+    pub affinity: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
+    pub claims: Vec<ClaimUse>,
+    pub disks: Vec<InlineDisk>,
+    /// Uses dynamic resource allocation, which is not simulated.
+    pub has_resource_claims: bool,
+}
+
+/// The rules that depend on a node alone, whatever runs on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    pub selector: Selector,
+    /// Required node affinity: one term must match. `None` admits every node, an empty list none.
+    pub terms: Option<Vec<NodeTerm>>,
+    pub tolerations: Vec<Toleration>,
+}
+
+impl NodeRules {
+    pub fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
+    }
+
+    pub fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {
+        taints.iter().find(|taint| taint.is_hard() && !self.tolerates(&taint.key, &taint.value, taint.effect))
+    }
+
+    pub fn selects<'a>(&self, name: &str, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.selector.0.iter().all(|requirement| requirement.admits(label(&requirement.key)))
+            && self.terms.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(name, &label)))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: Name,
+    /// `None` is every address.
+    pub address: Option<Name>,
+}
+
+impl HostPort {
+    pub fn clashes(&self, other: &HostPort) -> bool {
+        (self.port, &self.protocol) == (other.port, &other.protocol)
+            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    }
+}
+
+/// A `DoNotSchedule` topology spread constraint.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spread {
+    pub key: Name,
+    pub max_skew: u32,
+    pub min_domains: u32,
+    /// With `matchLabelKeys` folded in. `None` matches nothing.
+    pub selector: Option<Selector>,
+    pub honors_affinity: bool,
+    pub honors_taints: bool,
+}
+
+/// A required term of pod affinity or anti-affinity.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodTerm {
+    pub key: Name,
+    /// `None` matches nothing.
+    pub selector: Option<Selector>,
+    /// Holds the pod's own namespace if the term names none.
+    pub namespaces: Vec<Name>,
+    pub namespace_selector: Option<Selector>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ClaimUse {
+    pub claim: Name,
+    /// For an ephemeral volume, the uid of the pod, which must own the claim.
+    pub owner: Option<Name>,
+}
+
+/// A network disk that a pod names directly, without a claim.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InlineDisk {
+    /// Two pods on a node that have one of these in common share the disk.
+    pub identities: Vec<Name>,
+    /// Pods may share the disk if this holds for both.
+    pub shareable: bool,
+    pub attaches_as: Option<Disk>,
+}
+
+/// What decides whether a pod may be moved, and whether it asks for a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodPolicy {
+    pub role: Role,
+    pub owner: Option<Owner>,
+    pub safe_to_evict: Option<SafeToEvict>,
+    /// The first volume whose data would be lost with the node.
+    pub local_volume: Option<Name>,
+    /// A DaemonSet pod's own choice of whether a drain evicts it.
+    pub evict_daemon: Option<bool>,
+    pub scale_up_delay: Duration,
+    pub grace: Duration,
+    pub scheduler: Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    Ordinary,
+    Daemon,
+    /// Started by the kubelet from a file.
+    Mirror,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SafeToEvict {
+    Yes,
+    No,
+    OnCompletion,
+}
+
+/// The controller of a pod, in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// `None` for a custom controller.
+    pub kind: Option<crate::Kind>,
+    pub name: Name,
+}

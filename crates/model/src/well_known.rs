@@ -1,0 +1,65 @@
+//! Names of resources, labels, annotations and taints that Kubernetes or the autoscaler gives a meaning.
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const PODS: &str = "pods";
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
+pub const GPU_RESOURCES: [&str; 5] =
+    [NVIDIA_GPU, "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"];
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub const BETA_INSTANCE_TYPE: &str = "beta.kubernetes.io/instance-type";
+
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_TO_EVICT_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub const ENABLE_DS_EVICTION: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub const POD_SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+pub const POD_SOURCE: &str = "kubernetes.io/config.source";
+/// Written with the deletion taint: `true` if the autoscaler also cordoned the node, `false` if it did not.
+pub const CORDONED: &str = "cluster-autoscaler.kubernetes.io/cordoned";
+/// Written just before the cloud is asked to delete the machine. The value is Unix seconds.
+pub const DELETION_REQUESTED: &str = "cluster-autoscaler.kubernetes.io/deletion-requested";
+
+pub const DELETION_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub const SOFT_TAINT: &str = "DeletionCandidateOfClusterAutoscaler";
+pub const UNSCHEDULABLE_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const STARTUP_TAINT_PREFIX: &str = "startup-taint.cluster-autoscaler.kubernetes.io/";
+pub const IGNORE_TAINT_PREFIX: &str = "ignore-taint.cluster-autoscaler.kubernetes.io/";
+pub const STATUS_TAINT_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+
+/// Taints that say that a node is not ready.
+pub const UNREADY_TAINTS: [&str; 3] =
+    ["node.kubernetes.io/not-ready", "node.kubernetes.io/disk-pressure", "node.kubernetes.io/network-unavailable"];
+
+/// Taints that describe a node's passing state, and never its group.
+pub const PASSING_TAINTS: [&str; 13] = [
+    DELETION_TAINT,
+    SOFT_TAINT,
+    UNSCHEDULABLE_TAINT,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "cloud.google.com/impending-node-termination",
+    "NodeWithImpairedVolumes",
+];
+
+pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";

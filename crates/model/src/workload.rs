@@ -1,0 +1,23 @@
+use crate::{Pod, Selector};
+
+/// A ReplicaSet, ReplicationController, StatefulSet or Job: something that replaces an evicted pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controller {
+    pub replicas: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonSet {
+    /// The pod that it puts on a node, with the tolerations that its controller adds.
+    pub pod: Pod,
+    /// Set where the template names one node.
+    pub only_on: Option<crate::Name>,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    /// `None` matches nothing.
+    pub selector: Option<Selector>,
+    pub disruptions_allowed: u32,
+}

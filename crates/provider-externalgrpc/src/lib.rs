@@ -1,0 +1,1 @@
+//! Any cloud behind the external gRPC contract.

@@ -1,0 +1,1 @@
+//! Kingsoft Cloud scaling groups.

@@ -1,0 +1,1 @@
+//! OpenStack Magnum node groups.

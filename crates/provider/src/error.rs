@@ -1,0 +1,52 @@
+use std::fmt;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A failed call. The message is shown to users, so it names the cause and holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// The cloud's own error code, or empty.
+    pub code: String,
+    pub message: String,
+}
+
+/// Kinds follow the caller's reaction. All but `Unknown` promise that a write had no effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Out of stock or over quota: another group is tried.
+    SoldOut,
+    /// Too many requests, or the cloud is busy with another change: the same call may follow shortly.
+    Throttled,
+    /// Wrong credentials or a missing permission.
+    Denied,
+    /// The request may have taken effect: a time-out, a lost connection or an internal error.
+    Unknown,
+    /// Refused for another cause, or never sent.
+    Other,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, code: String::new(), message: message.to_string() }
+    }
+
+    pub fn other(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    pub fn with_code(self, code: impl Into<String>) -> Self {
+        Self { code: code.into(), ..self }
+    }
+
+    /// Puts what was being done in front of the message.
+    pub fn context(self, doing: impl fmt::Display) -> Self {
+        Self { message: format!("{doing}: {}", self.message), ..self }
+    }
+
+    /// For the failure of a read that comes before a write: whatever became of the read, the write was never sent.
+    pub fn before_sending(self) -> Self {
+        if self.kind == ErrorKind::Unknown { Self { kind: ErrorKind::Other, ..self } } else { self }
+    }
+}

@@ -1,0 +1,1 @@
+//! Would this pod fit this node, and if not, why?
