@@ -1,0 +1,153 @@
+//! What the executor tells [`Memory`].
+
+use model::{Failure, Name, Node, Time};
+
+use super::*;
+use crate::{Config, HealthConfig, Plan, Repair, ReplacementStage, ScaleUp};
+
+/// How the cloud answered a write.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    Done,
+    /// It had no effect.
+    Refused(Failure),
+    /// It had no effect, and the group is not at fault.
+    Postponed,
+    Unknown,
+}
+
+impl Memory {
+    /// Records that a plan's removals and repairs are being carried out. See also [`Memory::increasing`].
+    pub fn begin(&mut self, plan: &Plan) {
+        let now = plan.time;
+        for removal in &plan.removals {
+            let drain = Drain {
+                group: removal.group.clone(),
+                evicts: !removal.moves.is_empty(),
+                budgets: removal.budgets.clone(),
+            };
+            self.drains.insert(removal.node.clone(), drain);
+            self.mark(&removal.group, |cooldowns| cooldowns.delete = Some(now));
+        }
+        for repair in &plan.repairs {
+            if let Repair::RemoveInstances { group, .. } | Repair::CancelOrder { group, .. } = repair {
+                self.group(group).repaired_at = Some(now);
+            }
+        }
+        if let Some(status) = plan.replacement.as_ref().filter(|status| status.stage == ReplacementStage::Begun) {
+            let replacement = status.replacement.clone();
+            self.consolidation.recent.push((now, replacement.nodes.len() as u32));
+            self.consolidation.promised = Some((status.workload, status.bill_after));
+            self.consolidation.proposed.clear();
+            self.consolidation.active = Some(ActiveReplacement { replacement, begun: now, draining: false });
+        }
+    }
+
+    /// Records that a request is about to be sent. Returns the ticket for its answer.
+    pub fn increasing(&mut self, scale_up: &ScaleUp) -> u64 {
+        let group = self.group(&scale_up.group);
+        let id = group.requests.iter().map(|request| request.id + 1).max().unwrap_or(0);
+        let expects = i64::from(scale_up.to) + group.taken;
+        group.requests.push(Request { id, count: scale_up.count(), expects, answered: None, unknown: false });
+        id
+    }
+
+    pub fn increased(&mut self, group: &Name, ticket: u64, answer: &Answer, config: &Config, now: Time) {
+        if matches!(answer, Answer::Done | Answer::Unknown) {
+            self.mark(group, |cooldowns| cooldowns.add = Some(now));
+        }
+        let group = self.group(group);
+        let Some(at) = group.requests.iter().position(|request| request.id == ticket) else { return };
+        match answer {
+            Answer::Done | Answer::Unknown => {
+                group.requests[at].answered = Some(now);
+                group.requests[at].unknown = *answer == Answer::Unknown;
+            }
+            Answer::Refused(failure) => {
+                group.withdraw(at, group.requests[at].count);
+                group.back_off(failure.clone(), &config.health, now);
+            }
+            Answer::Postponed => {
+                group.withdraw(at, group.requests[at].count);
+                group.paused_until = Some(now + config.scan_interval);
+            }
+        }
+    }
+
+    /// Records that the cloud is about to be asked to delete a machine. This ends its node's drain.
+    pub fn deleting(&mut self, group: &Name, instance: &Name, node: Option<&Node>) {
+        let group = self.group(group);
+        let deletion = Deletion { node: node.map(|node| (node.name.clone(), node.uid.clone())), ..Deletion::default() };
+        group.taken += i64::from(group.deletions.insert(instance.clone(), deletion).is_none());
+    }
+
+    pub fn deleted(&mut self, group: &Name, instance: &Name, answer: &Answer, now: Time) {
+        let memory = self.group(group);
+        let Some(deletion) = memory.deletions.get_mut(instance) else { return };
+        let node = deletion.node.as_ref().map(|(name, _)| name.clone());
+        (deletion.answered, deletion.unknown) = (Some(now), *answer == Answer::Unknown);
+        if matches!(answer, Answer::Refused(_) | Answer::Postponed) {
+            memory.deletions.remove(instance);
+            memory.taken -= 1;
+            node.iter().for_each(|node| self.removal_failed(group, node, now));
+        } else if let Some(node) = node {
+            self.drains.remove(&node);
+            self.unneeded.remove(&node);
+        }
+    }
+
+    /// Records the end of a drain that did not lead to a deletion.
+    pub fn removal_failed(&mut self, group: &Name, node: &Name, now: Time) {
+        self.drains.remove(node);
+        self.unneeded.remove(node);
+        self.failed_removals.insert(node.clone(), now);
+        self.mark(group, |cooldowns| cooldowns.failure = Some(now));
+    }
+
+    /// Records the end of a drain whose Node was deleted by someone else.
+    pub fn node_vanished(&mut self, node: &Name) {
+        self.drains.remove(node);
+    }
+
+    /// Until its answer and a fresh read, the group's target is not known, so nothing else may be asked of it.
+    pub fn cancelling(&mut self, group: &Name, config: &Config, now: Time) {
+        self.group(group).paused_until = Some(now + config.nodes.provision_time);
+    }
+
+    pub fn cancelled(&mut self, group: &Name, now: Time) {
+        let group = self.group(group);
+        (group.paused_until, group.last_seen) = (Some(now), None);
+    }
+
+    /// The nodes of a group whose removal is under way.
+    pub fn draining<'a>(&'a self, group: &'a str) -> impl Iterator<Item = &'a Name> {
+        self.drains.iter().filter(move |(_, drain)| &*drain.group == group).map(|(node, _)| node)
+    }
+
+    fn mark(&mut self, group: &Name, set: impl Fn(&mut Cooldowns)) {
+        set(&mut self.cooldowns);
+        set(&mut self.group(group).cooldowns);
+    }
+}
+
+impl GroupMemory {
+    /// Drops a request, of which `missing` machines will never show. Later requests counted on them.
+    pub(crate) fn withdraw(&mut self, at: usize, missing: u32) {
+        self.requests.remove(at);
+        self.requests[at..].iter_mut().for_each(|later| later.expects -= i64::from(missing));
+    }
+
+    /// A failure during a backoff restarts it; one after it doubles it.
+    pub(crate) fn back_off(&mut self, mut failure: Failure, config: &HealthConfig, now: Time) {
+        let length = match &self.backoff {
+            Some(last) if now < last.until => last.until.since(last.failed_at),
+            Some(last) => last.until.since(last.failed_at).saturating_mul(2).min(config.max_backoff),
+            None => config.initial_backoff,
+        };
+        if failure.message.len() > 500 {
+            failure.message.truncate(failure.message.floor_char_boundary(500 - "<truncated>".len()));
+            failure.message.push_str("<truncated>");
+        }
+        self.backoff = Some(Backoff { failed_at: now, until: now + length, failure });
+    }
+}

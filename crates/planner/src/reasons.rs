@@ -1,0 +1,259 @@
+//! Why something does not happen, as data. The words are the report's business.
+
+use model::{Kind, Name, ObjectKey, Time};
+use serde::Serialize;
+use simulator::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "reason", rename_all = "camelCase")]
+pub enum Halt {
+    /// Too many of the groups' nodes are unready.
+    Unhealthy {
+        unready: u32,
+        total: u32,
+    },
+    /// Only with `--scale-up-from-zero=false`, like the next.
+    NoNodes,
+    NoReadyNodes,
+}
+
+/// Why a group cannot grow, for any pod.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "reason", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Skip {
+    Halted {
+        halt: Halt,
+    },
+    Unreadable {
+        error: String,
+    },
+    Locked {
+        cause: String,
+    },
+    Unhealthy {
+        missing: u32,
+    },
+    Backoff {
+        until: Time,
+        code: String,
+        message: String,
+    },
+    /// The outcome of a request is not known yet, or the cloud has asked for a pause.
+    AwaitingCloud,
+    MaxSize {
+        max: u32,
+    },
+    /// It has no node to copy, and neither the provider nor `--node-groups` describes one.
+    NoTemplate,
+    /// Its template offers none of these, so no pod can ever fit.
+    EmptyTemplate {
+        lacks: Vec<Name>,
+    },
+    /// One more node, or the whole of a zero-or-max group, would pass these cluster limits.
+    Limits {
+        limits: Vec<Limit>,
+    },
+    /// The request is as large as `--max-nodes-per-scaleup` allows. The next decision buys more.
+    RequestFull {
+        max: u32,
+    },
+}
+
+/// A cluster limit, with the value of its flag.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "of", rename_all = "camelCase")]
+pub enum Limit {
+    Nodes { value: i64 },
+    Cores { value: i64 },
+    MemoryGib { value: i64 },
+    Gpus { model: Name, value: i64 },
+}
+
+/// Why a group is not grown for a pod.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum NoScaleUp {
+    Skipped(Skip),
+    /// A new node of the group, with its DaemonSet pods, would refuse the pod.
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "reason", rename_all = "camelCase")]
+pub enum IgnoreReason {
+    Expendable {
+        priority: i32,
+        cutoff: i32,
+    },
+    TooYoung {
+        until: Time,
+    },
+    /// The scheduler is making room for it there.
+    Nominated {
+        node: Name,
+    },
+    /// No scheduler has judged it yet.
+    Unprocessed,
+    /// It has a scheduling gate, or its scheduler gave another reason than a lack of nodes.
+    Held,
+    SchedulerNotAllowed {
+        scheduler: Name,
+    },
+    /// A DaemonSet's pod is for one node that exists.
+    Daemon,
+    Terminating,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "problem", rename_all = "camelCase")]
+pub enum PriorityProblem {
+    Missing,
+    Invalid { error: String },
+    GroupNotMatched { group: Name },
+    NoGroupMatched,
+}
+
+/// Requests over allocatable, for the resource where that is highest. On a GPU node only GPUs count.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Utilization {
+    pub resource: Name,
+    pub ratio: f64,
+}
+
+/// Why a node is needed, or may not go.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "reason", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Stay {
+    NotInGroup,
+    ScaleDownOff,
+    Halted {
+        halt: Halt,
+    },
+    /// The watch of this kind is broken, so its objects may be out of date.
+    StaleWatch {
+        kind: Kind,
+    },
+    GroupUnreadable {
+        error: String,
+    },
+    BeingDeleted,
+    Starting,
+    /// Its last removal failed.
+    RecentlyFailed {
+        until: Time,
+    },
+    DisabledByAnnotation,
+    /// The cloud protects the machine.
+    Protected,
+    UnreadyRemovalOff,
+    MinSize {
+        min: u32,
+    },
+    BelowLimit {
+        limit: Limit,
+    },
+    Utilized {
+        utilization: Utilization,
+        threshold: f64,
+    },
+    /// This object could not be decoded, and might protect the node.
+    Undecodable {
+        kind: Kind,
+        object: ObjectKey,
+    },
+    Blocked {
+        pod: ObjectKey,
+        blocker: Blocker,
+    },
+    /// `refusals` counts a sample of the other nodes by why they refuse the pod, with an example of each kind.
+    NoPlace {
+        pod: ObjectKey,
+        refusals: Vec<(Refusal, u32)>,
+    },
+    /// It is where a pending pod, or a pod of another unneeded node, is expected to go.
+    Receives {
+        pod: ObjectKey,
+    },
+    /// A consolidation under way has bought nodes in its group.
+    HeldForReplacement,
+    /// Its zero-or-max group can only go as a whole, and another of its nodes stays.
+    RestOfGroupStays,
+}
+
+/// Why a pod may not be evicted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "blocker", rename_all = "camelCase")]
+pub enum Blocker {
+    ControllerNotFound {
+        kind: Kind,
+        name: Name,
+    },
+    MinReplicas {
+        replicas: u32,
+        min: u32,
+    },
+    /// It has no controller, or a custom one.
+    NotReplicated,
+    /// It is in kube-system without a budget, and blocks until this time.
+    SystemPod {
+        until: Time,
+    },
+    NotSafeToEvict,
+    LocalStorage {
+        volume: Name,
+    },
+    Budget {
+        budget: ObjectKey,
+    },
+    /// The API server refuses to evict a pod that several budgets cover.
+    SeveralBudgets {
+        budgets: Vec<ObjectKey>,
+    },
+}
+
+/// Why an unneeded node, or a proposed replacement, has to wait.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "reason", rename_all = "camelCase")]
+pub enum Wait {
+    Timer {
+        until: Time,
+        unready: bool,
+    },
+    Cooldown {
+        cooldown: Cooldown,
+    },
+    /// A pod marked `safe-to-evict: on-completion` still runs.
+    Completion {
+        pod: ObjectKey,
+    },
+    /// As many removals are under way as may be.
+    Parallelism,
+    /// Other drains use up this budget.
+    Budget {
+        budget: ObjectKey,
+    },
+    /// The cloud accepts no change of the group for now.
+    GroupBusy,
+    /// Another node of its zero-or-max group has to wait.
+    RestOfGroup,
+    /// For a replacement: outside its hours.
+    Hours,
+    /// For a replacement: as many nodes were replaced in the last hour as may be.
+    HourlyCap {
+        max: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Cooldown {
+    pub after: CooldownCause,
+    pub until: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CooldownCause {
+    Add,
+    Delete,
+    Failure,
+}
