@@ -4,12 +4,18 @@
 //! repeats a write whose outcome it does not know. The controller sends one write at a time for each group; writes
 //! to different groups, and a refresh, may overlap.
 
+#[cfg(any(test, feature = "contract"))]
+pub mod contract;
+mod deadlines;
 mod error;
+#[cfg(any(test, feature = "contract"))]
+pub mod in_memory;
 mod settings;
 
 use std::{sync::Arc, time::Duration};
 
 pub use async_trait::async_trait;
+pub use deadlines::with_deadlines;
 pub use error::{Error, ErrorKind, Result};
 use model::{Cloud, Name, Node};
 pub use settings::{ConfigError, Settings, read_config, read_text};

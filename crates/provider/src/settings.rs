@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use model::{NodesFlag, document};
+use model::{GroupOptions, NodesFlag, document};
 use serde::de::DeserializeOwned;
 
 /// The flags and environment that providers read. Each provider crate has one entry point,
@@ -24,6 +24,8 @@ pub struct Settings {
     pub kubeconfig: Option<PathBuf>,
     /// `--clusterapi-cloud-config-authoritative`.
     pub cloud_config_authoritative: bool,
+    /// The values of the flags that a group's options may override.
+    pub defaults: GroupOptions,
     /// The process's environment, passed in so that tests need not change their own.
     pub env: BTreeMap<String, String>,
 }
