@@ -1,0 +1,4 @@
+//! The real binary on a real control plane, against a fake of each cloud.
+
+#[allow(dead_code)]
+mod harness;
