@@ -1,0 +1,116 @@
+//! What the provider remembers between calls. Safety rests on the cloud's state; this covers what that shows late.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use model::{LaunchFailure, NodesFlag};
+
+use crate::{
+    flight::{Flight, Outcome},
+    magnum::NodeGroup,
+    matching::Nodes,
+    nova::Flavor,
+    options::Waits,
+    roster::{Roster, State},
+};
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The cluster's UUID. Kept, so that a second cluster of the same name changes nothing.
+    pub cluster: Option<String>,
+    /// The scaled groups, by id.
+    pub handles: BTreeMap<String, Handle>,
+    /// By UUID.
+    pub groups: HashMap<String, Record>,
+    /// As of the last refresh.
+    pub nodes: Arc<Nodes>,
+    pub flavors: HashMap<String, Flavor>,
+    /// Resizes by outcome.
+    pub outcomes: BTreeMap<&'static str, u64>,
+}
+
+/// A group that the flags select.
+#[derive(Clone)]
+pub struct Handle {
+    pub id: String,
+    pub uuid: String,
+    /// `None` if it was discovered by its role.
+    pub flag: Option<NodesFlag>,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub roster: Option<Arc<Roster>>,
+    pub flight: Option<Flight>,
+    /// When the last resize was sent.
+    pub written: Option<Instant>,
+    /// The last resize, if that never reached Heat.
+    pub lost: Option<LaunchFailure>,
+    /// Heat once removed the wrong member. The group is then never shrunk again.
+    pub astray: Option<String>,
+    /// When each member was last seen building.
+    pub building: HashMap<u32, Instant>,
+    /// Why the group has no template, so that each cause is logged once.
+    pub template_error: Option<String>,
+    /// Since when Heat has left a deletion undone, and how often it was tried again.
+    stuck: Option<Instant>,
+    retries: u32,
+}
+
+impl Ledger {
+    pub fn record(&mut self, uuid: &str) -> &mut Record {
+        self.groups.entry(uuid.to_owned()).or_default()
+    }
+
+    /// The group whose resize is waiting in Magnum's queue. There is one at most.
+    pub fn queued(&self, patience: Duration) -> Option<&Handle> {
+        let flight = |handle: &Handle| self.groups.get(&handle.uuid)?.flight.as_ref();
+        self.handles.values().find(|handle| flight(handle).is_some_and(|flight| flight.is_queued(patience)))
+    }
+
+    /// Takes in a read of one group that began at `began`.
+    pub fn observe(&mut self, group: &NodeGroup, roster: &Arc<Roster>, began: Instant, patience: Duration) {
+        let record = self.record(&group.uuid);
+        record.roster = Some(roster.clone());
+        let building = roster.members.iter().filter(|member| member.state == State::Building);
+        record.building.retain(|_, seen| seen.elapsed() < patience);
+        record.building.extend(building.map(|member| (member.index, Instant::now())));
+        match roster.leaving().next() {
+            None => (record.stuck, record.retries) = (None, 0),
+            Some(_) if roster.busy => record.stuck = None,
+            Some(_) => record.stuck = record.stuck.or(Some(began)),
+        }
+
+        let Some(outcome) = record.flight.as_mut().and_then(|it| it.observe(group, roster, began, patience)) else {
+            return;
+        };
+        record.flight = None;
+        match &outcome {
+            Outcome::Done | Outcome::Unfinished => {}
+            Outcome::Lost(lost) => {
+                tracing::warn!(group = group.id(), reason = lost.failure.message, "a resize was lost");
+                record.lost = Some(lost.clone());
+            }
+            Outcome::Astray(what) => {
+                tracing::error!(group = group.id(), "{what}; the group will not be shrunk until a restart");
+                record.astray = Some(what.clone());
+            }
+        }
+        *self.outcomes.entry(outcome.label()).or_default() += 1;
+    }
+}
+
+impl Record {
+    /// Whether it is time to ask again for a deletion that Heat left undone. Each yes doubles the next wait.
+    pub fn take_retry(&mut self, waits: &Waits) -> bool {
+        // A resize would build a failed member again. Removing that member retries the deletion too.
+        let has_failed = self.roster.iter().flat_map(|it| &it.members).any(|it| matches!(it.state, State::Failed(_)));
+        let wait = waits.after_failures(self.retries + 1);
+        let due = !has_failed && self.flight.is_none() && self.stuck.take_if(|since| since.elapsed() >= wait).is_some();
+        self.retries += u32::from(due);
+        due
+    }
+}

@@ -1,0 +1,237 @@
+//! Finds the groups and reports them.
+
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
+
+use futures::{StreamExt, future::join_all, stream};
+use model::{
+    Cloud, Failure, Group, Instance, InstanceState, LaunchFailure, Node, NodeMatch, Template, well_known::ARCH,
+};
+use provider::{Error, Result};
+
+use crate::{
+    Magnum,
+    keystone::Service,
+    ledger::Handle,
+    magnum::{Cluster, NodeGroup, is_uuid, not_on_heat},
+    matching::Nodes,
+    roster::{Member, Roster, State, failure},
+    template,
+};
+
+const GPU_LABEL: &str = "magnum.openstack.org/gpu";
+const GROUPS_AT_ONCE: usize = 4;
+
+/// Listing members is slow in Heat, so a refresh skips it for a finished stack that has not changed. A write never does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Members {
+    Cached,
+    Fresh,
+}
+
+impl Magnum {
+    pub(crate) async fn read_cloud(&self, nodes: &[Arc<Node>]) -> Result<Cloud> {
+        self.ledger().nodes = Arc::new(Nodes::new(nodes));
+        let cluster = self.read_cluster().await?;
+        let listed = self.api.node_groups(&cluster.uuid).await.map_err(|error| error.context("listing node groups"))?;
+        let (handles, mut groups) = self.select(&listed);
+        {
+            let mut ledger = self.ledger();
+            ledger.handles = handles.iter().map(|handle| (handle.id.clone(), handle.clone())).collect();
+            ledger.groups.retain(|uuid, _| listed.iter().any(|group| group.uuid == *uuid));
+        }
+        let arch = common_arch(nodes);
+        let reads: Vec<_> = handles.iter().map(|handle| self.read_group(&cluster, handle, arch)).collect();
+        let reads: Vec<_> = stream::iter(reads).buffered(GROUPS_AT_ONCE).collect().await;
+        for (handle, read) in handles.iter().zip(reads) {
+            groups.extend(read.unwrap_or_else(|error| Some(unreadable(&handle.id, error.message))));
+        }
+        Ok(Cloud {
+            groups: groups.into_iter().map(Arc::new).collect(),
+            gpu_label: Some(GPU_LABEL.into()),
+            request_lag: self.waits.queue,
+            ..Cloud::default()
+        })
+    }
+
+    pub(crate) async fn read_cluster(&self) -> Result<Cluster> {
+        let name = self.ledger().cluster.clone().unwrap_or_else(|| self.cluster_name.clone());
+        let cluster =
+            self.api.cluster(&name).await.map_err(|error| error.context(format_args!("reading cluster {name}")))?;
+        if cluster.stack_id.as_deref().is_some_and(|id| !is_uuid(id)) {
+            return Err(not_on_heat(&format!("cluster {name} has no Heat stack")));
+        }
+        if !self.api.keystone.token().await?.offers(Service::Heat) {
+            return Err(not_on_heat("the cloud has no Heat"));
+        }
+        self.ledger().cluster = Some(cluster.uuid.clone());
+        Ok(cluster)
+    }
+
+    /// The groups that the flags select, and an unreadable one for each `--nodes` that is wrong.
+    fn select(&self, listed: &[NodeGroup]) -> (Vec<Handle>, Vec<Group>) {
+        let (mut handles, mut wrong) = (Vec::<Handle>::new(), Vec::new());
+        let workers = || listed.iter().filter(|group| group.role != "master");
+        let handle = |group: &NodeGroup, flag| Handle { id: group.id(), uuid: group.uuid.clone(), flag };
+        let has = |handles: &[Handle], group: &NodeGroup| handles.iter().any(|handle| handle.uuid == group.uuid);
+        for flag in &self.selection.named {
+            let name = &flag.rest;
+            match workers().find(|it| it.name == *name || it.uuid.eq_ignore_ascii_case(name) || it.id() == *name) {
+                Some(group) if has(&handles, group) => {
+                    wrong.push(unreadable(&format!("{name} (again)"), format!("--nodes names {} twice", group.name)));
+                }
+                Some(group) => handles.push(handle(group, Some(flag.clone()))),
+                None => {
+                    let names = workers().map(|group| &*group.name).collect::<Vec<_>>().join(", ");
+                    wrong.push(unreadable(
+                        name,
+                        format!("--nodes: {name} is none of the cluster's worker groups: {names}"),
+                    ));
+                }
+            }
+        }
+        for group in workers().filter(|group| self.selection.roles.contains(&group.role)) {
+            if !has(&handles, group) {
+                handles.push(handle(group, None));
+            }
+        }
+        (handles, wrong)
+    }
+
+    /// `None` for a discovered group without a maximum, which is not to be scaled.
+    async fn read_group(&self, cluster: &Cluster, handle: &Handle, arch: &str) -> Result<Option<Group>> {
+        let began = Instant::now();
+        let group = self.api.node_group(&cluster.uuid, &handle.uuid).await?;
+        let Some((min, max)) = self.bounds(handle, &group)? else { return Ok(None) };
+        let roster = self.read_roster(&group, began, Members::Cached).await?;
+        let joined = self.ledger().nodes.joined(&roster);
+        let instances = roster.members.iter().map(|member| self.instance(&group, &roster, member, &joined));
+        let (instances, template) = tokio::join!(join_all(instances), self.template(&group, arch));
+
+        let mut ledger = self.ledger();
+        let locked = self.why_locked(&ledger, cluster, &group, &roster);
+        let record = ledger.record(&group.uuid);
+        let template_error = template.as_ref().err().map(Error::to_string);
+        if let Some(error) = template_error.as_ref().filter(|_| template_error != record.template_error) {
+            tracing::warn!(group = handle.id, error, "no template, so the group cannot grow from zero");
+        }
+        record.template_error = template_error;
+        Ok(Some(Group {
+            id: handle.id.as_str().into(),
+            min,
+            max,
+            target: roster.target(),
+            instances,
+            template: template.ok(),
+            launch_failure: record.lost.clone().or_else(|| stack_failure(&roster)),
+            locked,
+            ..Group::default()
+        }))
+    }
+
+    /// `group` must have been read since `began`.
+    pub(crate) async fn read_roster(&self, group: &NodeGroup, began: Instant, members: Members) -> Result<Arc<Roster>> {
+        let id = group.stack()?;
+        let last = self.ledger().record(&group.uuid).roster.clone().filter(|last| last.stack.id == id);
+        let name = match &last {
+            Some(last) => last.stack.name.clone(),
+            None => self.api.stack_name(id).await?,
+        };
+        let stack = self.api.stack(&name, id).await?;
+        let roster = match last {
+            Some(last) if members == Members::Cached && stack.converged() && !last.busy && last.stack == stack => last,
+            _ => Arc::new(self.api.roster(stack).await?),
+        };
+        self.ledger().observe(group, &roster, began, self.waits.queue);
+        Ok(roster)
+    }
+
+    /// The least size that Magnum accepts.
+    pub(crate) fn floor(&self, group: &NodeGroup) -> u32 {
+        group.min_node_count.unwrap_or(0).max(u32::from(!self.api.can_empty_groups()))
+    }
+
+    pub(crate) fn bounds(&self, handle: &Handle, group: &NodeGroup) -> Result<Option<(u32, u32)>> {
+        let floor = self.floor(group);
+        let Some(flag) = &handle.flag else { return Ok(group.max_node_count.map(|max| (floor.min(max), max))) };
+        let ceiling = group.max_node_count.filter(|max| *max > 0);
+        let (min, max) = (flag.min.max(floor), flag.max.min(ceiling.unwrap_or(u32::MAX)));
+        if min > max {
+            let allowed = format!("{floor} to {}", ceiling.map_or("any number".to_owned(), |max| max.to_string()));
+            return Err(Error::other(format!(
+                "--nodes says {} to {}, but Magnum allows {allowed}",
+                flag.min, flag.max
+            )));
+        }
+        Ok(Some((min, max)))
+    }
+
+    async fn instance(
+        &self,
+        group: &NodeGroup,
+        roster: &Roster,
+        member: &Member,
+        joined: &BTreeMap<u32, NodeMatch>,
+    ) -> Instance {
+        let node = joined.get(&member.index);
+        let (state, failure) = match &member.state {
+            State::Leaving => (InstanceState::Deleting, None),
+            State::Building => (InstanceState::Creating, None),
+            // Whatever Heat thinks of it, a machine with a Node may run pods, and has to be drained.
+            _ if node.is_some() => (InstanceState::Running, None),
+            State::Failed(failure) => (InstanceState::Creating, Some(failure.clone())),
+            State::Running => (InstanceState::Running, self.deleted_by_hand(member).await),
+        };
+        let mut ledger = self.ledger();
+        let record = ledger.record(&group.uuid);
+        // A Node can register just after a long build, which must not leave its machine overdue in between.
+        let just_built =
+            member.state == State::Running && node.is_none() && record.building.contains_key(&member.index);
+        Instance {
+            id: member.id(&roster.stack).into(),
+            state,
+            in_progress: failure.is_none() && (member.state == State::Building || just_built),
+            failure,
+            protected: record.astray.is_some(),
+            node: node.cloned().unwrap_or_default(),
+        }
+    }
+
+    /// Heat does not notice when a server is deleted behind its back.
+    async fn deleted_by_hand(&self, member: &Member) -> Option<Failure> {
+        let server = member.server.as_ref()?;
+        let gone = self.api.server_is_gone(server).await;
+        let gone = gone.inspect_err(|error| tracing::debug!(%error, server, "cannot look a server up")).ok()?;
+        gone.then(|| failure("SERVER_DELETED", &format!("server {server} was deleted outside Heat")))
+    }
+
+    async fn template(&self, group: &NodeGroup, arch: &str) -> Result<Template> {
+        let name = group.flavor_id.as_ref().ok_or_else(|| Error::other("Magnum names no flavor"))?;
+        let known = self.ledger().flavors.get(name).cloned();
+        let flavor = match known {
+            Some(flavor) => flavor,
+            None => self.api.flavor(name).await?,
+        };
+        self.ledger().flavors.insert(name.clone(), flavor.clone());
+        let token = self.api.keystone.token().await?;
+        template::build(group, &flavor, token.region.as_deref(), arch).map_err(Error::other)
+    }
+}
+
+fn unreadable(id: &str, error: String) -> Group {
+    Group { id: id.into(), error: Some(error), ..Group::default() }
+}
+
+/// An update that ended before Heat had a member for each machine.
+fn stack_failure(roster: &Roster) -> Option<LaunchFailure> {
+    let stack = &roster.stack;
+    (!roster.busy && roster.unlisted() > 0).then(|| LaunchFailure {
+        id: format!("{}-{}", stack.count, stack.updated.unwrap_or_default()).into(),
+        failure: failure(&stack.status, &stack.reason),
+    })
+}
+
+/// OpenStack does not tell a flavor's architecture, but a cluster's groups rarely differ in it.
+fn common_arch(nodes: &[Arc<Node>]) -> &str {
+    let mut all = nodes.iter().filter_map(|node| node.labels.get(ARCH));
+    all.next().filter(|first| all.all(|arch| arch == *first)).unwrap_or("amd64")
+}

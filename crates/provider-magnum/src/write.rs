@@ -1,0 +1,96 @@
+//! Sends resizes, one at a time.
+
+use std::time::Instant;
+
+use provider::{Error, ErrorKind, Result};
+
+use crate::{
+    Magnum,
+    flight::Flight,
+    ledger::{Handle, Ledger},
+    magnum::{Cluster, NodeGroup},
+    read::Members,
+    resize::{Change, Resizable, Resize},
+    roster::Roster,
+};
+
+impl Magnum {
+    pub(crate) async fn write(&self, id: &str, change: Change<'_>) -> Result<()> {
+        let handle = self.ledger().handles.get(id).cloned();
+        let handle = handle.ok_or_else(|| Error::other(format!("{id} is not one of the scaled groups")))?;
+        let Some((cluster, resize)) = self.prepare(&handle, change).await.map_err(Error::before_sending)? else {
+            return Ok(());
+        };
+        tracing::info!(group = id, count = resize.count, remove = ?resize.names, "resizing");
+        let sent = self.api.resize(&cluster.uuid, &handle.uuid, &resize).await;
+        if sent.as_ref().is_err_and(|error| error.kind != ErrorKind::Unknown) {
+            self.ledger().record(&handle.uuid).flight = None;
+        }
+        sent
+    }
+
+    /// Works the resize out from a fresh read. It is on record before it is sent, in case no reply comes.
+    async fn prepare(&self, handle: &Handle, change: Change<'_>) -> Result<Option<(Cluster, Resize)>> {
+        let cluster = self.read_cluster().await?;
+        let queued = self.ledger().queued(self.waits.queue).filter(|other| other.uuid != handle.uuid).cloned();
+        if let Some(other) = queued
+            && let Err(error) = self.check_on(&cluster, &other).await
+        {
+            tracing::debug!(%error, group = other.id, "cannot check on a queued resize");
+        }
+        // The read that the count comes from must begin after the last resize is known to have ended.
+        if self.ledger().record(&handle.uuid).flight.is_some() {
+            self.check_on(&cluster, handle).await?;
+        }
+        if self.ledger().record(&handle.uuid).flight.is_some() {
+            return Err(Error::new(ErrorKind::Throttled, "the group's last resize has not ended yet"));
+        }
+        let began = Instant::now();
+        let group = self.api.node_group(&cluster.uuid, &handle.uuid).await?;
+        let (_, max) = self.bounds(handle, &group)?.ok_or_else(|| Error::other("the group has no max_node_count"))?;
+        let roster = self.read_roster(&group, began, Members::Fresh).await?;
+
+        let mut ledger = self.ledger();
+        if let Some(reason) = self.why_locked(&ledger, &cluster, &group, &roster) {
+            return Err(Error::new(ErrorKind::Throttled, reason));
+        }
+        let joined = ledger.nodes.joined(&roster);
+        let record = ledger.record(&handle.uuid);
+        // `tend` writes too, beside the controller.
+        if record.written.is_some_and(|written| written > began) {
+            return Err(Error::new(ErrorKind::Throttled, "another resize of the group has just been sent"));
+        }
+        if let (Some(what), Change::Remove(_) | Change::Cancel(_)) = (&record.astray, change) {
+            return Err(Error::other(format!("not shrinking the group until a restart: {what}")));
+        }
+        let resizable = Resizable { roster: &roster, joined: &joined, floor: self.floor(&group), max };
+        let Some(resize) = resizable.plan(change)? else { return Ok(None) };
+        record.flight = Some(Flight::new(resize.clone(), &group, &roster));
+        (record.written, record.lost) = (Some(Instant::now()), None);
+        Ok(Some((cluster, resize)))
+    }
+
+    async fn check_on(&self, cluster: &Cluster, handle: &Handle) -> Result<()> {
+        let began = Instant::now();
+        let group = self.api.node_group(&cluster.uuid, &handle.uuid).await?;
+        self.read_roster(&group, began, Members::Cached).await.map(drop)
+    }
+
+    /// Magnum's queue holds one resize of the cluster at a time, and each stack one update: overlapping updates
+    /// cancel each other and lose names. Stacks are independent, so a slow build holds up only its own group.
+    pub(crate) fn why_locked(
+        &self,
+        ledger: &Ledger,
+        cluster: &Cluster,
+        group: &NodeGroup,
+        roster: &Roster,
+    ) -> Option<String> {
+        let in_flight = ledger.groups.get(&group.uuid).is_some_and(|record| record.flight.is_some());
+        let from_outside = group.is("UPDATE_IN_PROGRESS") && group.node_count != roster.stack.count;
+        cluster.why_it_drops_resizes().or_else(|| match ledger.queued(self.waits.queue) {
+            _ if roster.busy => Some(format!("Heat is updating stack {}", roster.stack.name)),
+            Some(queued) => Some(format!("a resize of {} is queued in Magnum", queued.id)),
+            None => (in_flight || from_outside).then(|| "Magnum is passing a resize on to Heat".to_owned()),
+        })
+    }
+}
