@@ -1,5 +1,166 @@
 //! Would this pod fit this node, and if not, why?
+//!
+//! The filters are those of kube-scheduler 1.34. A [`Simulator`] borrows a cluster and lets pods and new nodes be
+//! tried on it; [`Simulator::rollback`] undoes them. Work is shared: node rules are judged once for each class of
+//! nodes, and spread and affinity read counters that are kept up as pods come and go.
 
+mod attach_limits;
+mod build;
+mod changes;
+mod counters;
+mod filters;
+mod node_rules;
+mod packing;
+mod profile;
 mod refusal;
+mod search;
+mod topology;
+mod volumes;
 
+pub use build::NodeSetup;
+pub use changes::Mark;
+use model::{Cluster, CsiNode, Node, Pod, PodClass, well_known::HOSTNAME};
+pub use packing::Token;
 pub use refusal::{Refusal, Shortfall};
+pub use search::Shelf;
+use smallvec::SmallVec;
+
+/// The nodes that the simulator was built with come first, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+/// The unbound pods that the simulator was built with come first, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodId(pub u32);
+
+/// A kind of new node, by its place among the shapes that the simulator was built with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ShapeId(pub usize);
+
+/// Pods with the same profile fit the same nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProfileId(usize);
+
+/// The amounts that a pod takes, each with its place in [`Simulator::free`]. One of them is its pod slot.
+pub type Request = SmallVec<[(usize, i64); 4]>;
+
+pub struct Simulator<'a> {
+    cluster: &'a Cluster,
+    /// The resources that some pod asks for.
+    resources: Vec<&'a str>,
+    nodes: Vec<SimNode<'a>>,
+    /// For each node, an amount for each resource.
+    free: Vec<i64>,
+    pods: Vec<SimPod<'a>>,
+    classes: Vec<Class<'a>>,
+    shapes: Vec<Shape<'a>>,
+    node_rules: node_rules::Verdicts<'a>,
+    profiles: profile::Profiles<'a>,
+    topology: topology::Topology<'a>,
+    volumes: volumes::Volumes<'a>,
+    search: search::Search,
+    undo: Vec<changes::Undo<'a>>,
+}
+
+#[derive(Clone)]
+struct SimNode<'a> {
+    node: &'a Node,
+    csi: Option<&'a CsiNode>,
+    /// Set for a machine that does not exist yet, and so has no name.
+    shape: Option<ShapeId>,
+    class: usize,
+    shelf: Shelf,
+    /// Treated as if it had the deletion taint.
+    doomed: bool,
+    pods: Vec<PodId>,
+    nominated: Vec<PodId>,
+}
+
+struct SimPod<'a> {
+    pod: &'a Pod,
+    class: u32,
+    node: Option<u32>,
+}
+
+struct Class<'a> {
+    class: &'a PodClass,
+    request: Request,
+    members: Vec<PodId>,
+    /// The topology counters that count its pods.
+    feeds: SmallVec<[usize; 2]>,
+    profile: Option<ProfileId>,
+}
+
+struct Shape<'a> {
+    node: SimNode<'a>,
+    /// Its DaemonSet and static pods, with their classes.
+    pods: Vec<(&'a Pod, u32)>,
+    /// What they leave.
+    room: Vec<i64>,
+}
+
+/// No real node can have this name, so no selector lists it.
+const UNNAMED: &str = "(new node)";
+
+impl<'a> SimNode<'a> {
+    fn name(&self) -> &'a str {
+        if self.shape.is_some() { UNNAMED } else { &self.node.name }
+    }
+
+    fn label(&self, key: &str) -> Option<&'a str> {
+        if self.shape.is_some() && key == HOSTNAME { Some(UNNAMED) } else { self.node.labels.get(key) }
+    }
+}
+
+impl<'a> Simulator<'a> {
+    pub fn pod(&self, pod: PodId) -> &'a Pod {
+        self.pods[pod.0 as usize].pod
+    }
+
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
+        self.pods[pod.0 as usize].node.map(|node| NodeId(node as usize))
+    }
+
+    /// In no particular order.
+    pub fn pods_on(&self, node: NodeId) -> &[PodId] {
+        &self.nodes[node.0].pods
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// `None` for a node that the simulator was built with.
+    pub fn shape_of(&self, node: NodeId) -> Option<ShapeId> {
+        self.nodes[node.0].shape
+    }
+
+    /// The names of the amounts in [`Simulator::free`]. The first three are CPU, memory and pods.
+    pub fn resources(&self) -> &[&'a str] {
+        &self.resources
+    }
+
+    /// Negative where a node is overcommitted.
+    pub fn free(&self, node: NodeId) -> &[i64] {
+        let width = self.resources.len();
+        &self.free[node.0 * width..][..width]
+    }
+
+    /// What is free on a new node.
+    pub fn room(&self, shape: ShapeId) -> &[i64] {
+        &self.shapes[shape.0].room
+    }
+
+    pub fn request(&self, pod: PodId) -> &Request {
+        &self.class(pod).request
+    }
+
+    fn class(&self, pod: PodId) -> &Class<'a> {
+        &self.classes[self.pods[pod.0 as usize].class as usize]
+    }
+}
+
+/// Whether `free` has enough of everything in `request`.
+pub fn holds(free: &[i64], request: &[(usize, i64)]) -> bool {
+    request.iter().all(|&(resource, amount)| amount <= free[resource])
+}

@@ -1,0 +1,61 @@
+//! How many volumes a node's CSI drivers can attach.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use model::{Cluster, CsiNode, Name, ObjectKey, PodClass};
+
+use crate::*;
+
+/// A volume by its driver, and its handle or else the namespace and name of the claim that will get it.
+type Attached<'a> = (&'a Name, &'a str, &'a str);
+
+/// What VolumeAttachments say is attached to each node.
+pub(crate) type Attachments<'a> = HashMap<&'a str, BTreeSet<Attached<'a>>>;
+
+fn attachments(cluster: &Cluster) -> Attachments<'_> {
+    let mut by_node = Attachments::default();
+    for attachment in cluster.attachments.values() {
+        let disk = attachment.volume.as_ref().and_then(|volume| cluster.volumes.get(volume)?.disk.as_ref());
+        if let Some(disk) = disk.filter(|disk| disk.plugin.is_none()) {
+            by_node.entry(&attachment.node).or_default().insert((&attachment.driver, "", &disk.handle));
+        }
+    }
+    by_node
+}
+
+fn disks<'a>(cluster: &'a Cluster, class: &'a PodClass, csi: &CsiNode) -> impl Iterator<Item = Attached<'a>> {
+    let of_disk = |disk: &'a model::Disk| ((&disk.driver, "", &*disk.handle), disk.plugin);
+    let claimed = class.claims.iter().filter_map(move |used| {
+        let claim = cluster.claims.get(&ObjectKey::new(class.namespace.clone(), used.claim.clone()))?;
+        match claim.volume.as_ref().and_then(|volume| cluster.volumes.get(volume)) {
+            Some(volume) => volume.disk.as_ref().map(of_disk),
+            None => {
+                let storage_class = cluster.storage_classes.get(&claim.storage.class)?;
+                Some(((&storage_class.driver, &*class.namespace, &*used.claim), storage_class.plugin))
+            }
+        }
+    });
+    let inline = class.disks.iter().filter_map(move |disk| disk.attaches_as.as_ref().map(of_disk));
+    let migrated = |plugin: &str| csi.migrated_plugins.iter().any(|name| &**name == plugin);
+    claimed.chain(inline).filter(move |(_, plugin)| plugin.is_none_or(migrated)).map(|(disk, _)| disk)
+}
+
+impl<'a> Simulator<'a> {
+    pub(crate) fn attach_refusal(&self, class: &'a PodClass, node: NodeId) -> Option<Refusal> {
+        let csi = self.nodes[node.0].csi.filter(|csi| csi.drivers.iter().any(|(_, limit)| limit.is_some()))?;
+        let wanted: BTreeSet<Attached> = disks(self.cluster, class, csi).collect();
+        wanted.first()?;
+        let of_pods: BTreeSet<Attached> =
+            self.classes_on(node).flat_map(|other| disks(self.cluster, other, csi)).collect();
+        let by_node = self.volumes.attachments.get_or_init(|| attachments(self.cluster));
+        let lingering = by_node.get(self.nodes[node.0].name()).into_iter().flat_map(|all| all.difference(&of_pods));
+        csi.drivers.iter().find_map(|(driver, limit)| {
+            let limit = (*limit)?;
+            let of_driver = |disk: &&Attached| disk.0 == driver;
+            let new = wanted.difference(&of_pods).filter(of_driver).count();
+            let present = of_pods.iter().chain(lingering.clone()).filter(of_driver).count();
+            (new > 0 && present + new > limit as usize).then(|| Refusal::AttachLimit { driver: driver.clone(), limit })
+        })
+    }
+}

@@ -1,0 +1,136 @@
+use foldhash::{HashMap, HashMapExt};
+use model::{
+    Cluster, CsiNode, Node, Pod, PodClass, PodState,
+    well_known::{CPU, MEMORY, PODS},
+};
+
+use crate::*;
+
+/// A node, or a kind of new node, with the pods on it.
+#[derive(Clone)]
+pub struct NodeSetup<'a> {
+    pub node: &'a Node,
+    pub pods: Vec<&'a Pod>,
+    pub csi: Option<&'a CsiNode>,
+    pub shelf: Shelf,
+}
+
+impl<'a> NodeSetup<'a> {
+    /// A node of the cluster as it is.
+    pub fn of(cluster: &'a Cluster, node: &'a Node) -> Self {
+        let pods = cluster.pods_on(&node.name).iter().collect();
+        Self { node, pods, csi: cluster.csi_nodes.get(&node.name), shelf: Shelf::default() }
+    }
+
+    fn sim_node(&self, shape: Option<ShapeId>) -> SimNode<'a> {
+        SimNode {
+            node: self.node,
+            csi: self.csi,
+            shape,
+            class: 0,
+            shelf: self.shelf,
+            doomed: false,
+            pods: Vec::with_capacity(self.pods.len()),
+            nominated: Vec::new(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Classes<'a> {
+    all: Vec<Class<'a>>,
+    by_address: HashMap<*const PodClass, u32>,
+    resources: Vec<&'a str>,
+}
+
+impl<'a> Classes<'a> {
+    fn of(&mut self, pod: &'a Pod) -> u32 {
+        let Self { all, by_address, resources } = self;
+        *by_address.entry(&raw const *pod.class).or_insert_with(|| {
+            let amounts = pod.class.requests.iter().map(|(name, amount)| (&**name, amount));
+            let amounts = amounts.filter(|(name, _)| *name != PODS).chain([(PODS, 1)]);
+            let request = amounts.map(|(name, amount)| {
+                let place = resources.iter().position(|known| *known == name).unwrap_or_else(|| {
+                    resources.push(name);
+                    resources.len() - 1
+                });
+                (place, amount)
+            });
+            let (members, feeds) = Default::default();
+            all.push(Class { class: &pod.class, request: request.collect(), members, feeds, profile: None });
+            all.len() as u32 - 1
+        })
+    }
+
+    fn room(&self, node: &Node, classes: impl Iterator<Item = u32>) -> Vec<i64> {
+        let mut room: Vec<i64> = self.resources.iter().map(|name| node.allocatable.get(name)).collect();
+        for &(resource, amount) in classes.flat_map(|class| &self.all[class as usize].request) {
+            room[resource] = room[resource].saturating_sub(amount);
+        }
+        room
+    }
+}
+
+impl<'a> Simulator<'a> {
+    /// `cluster` supplies volumes and namespaces. Nominated pods among `unbound` hold their room.
+    pub fn new(
+        cluster: &'a Cluster,
+        nodes: impl IntoIterator<Item = NodeSetup<'a>>,
+        shapes: impl IntoIterator<Item = NodeSetup<'a>>,
+        unbound: impl IntoIterator<Item = &'a Pod>,
+    ) -> Self {
+        let mut classes = Classes { resources: vec![CPU, MEMORY, PODS], ..Classes::default() };
+        let mut pods = Vec::new();
+        let mut add = |classes: &mut Classes<'a>, pod: &'a Pod, node: Option<u32>| {
+            let (id, class) = (PodId(pods.len() as u32), classes.of(pod));
+            classes.all[class as usize].members.push(id);
+            pods.push(SimPod { pod, class, node });
+            id
+        };
+
+        let mut nominated: HashMap<&str, Vec<PodId>> = HashMap::new();
+        for pod in unbound {
+            let id = add(&mut classes, pod, None);
+            if let PodState::Nominated(node) = &pod.state {
+                nominated.entry(node).or_default().push(id);
+            }
+        }
+        let mut sim_nodes = Vec::new();
+        for (index, setup) in nodes.into_iter().enumerate() {
+            let mut node = setup.sim_node(None);
+            node.pods.extend(setup.pods.iter().map(|pod| add(&mut classes, pod, Some(index as u32))));
+            node.nominated = nominated.remove(&*setup.node.name).unwrap_or_default();
+            sim_nodes.push(node);
+        }
+        let shapes = shapes.into_iter().enumerate().map(|(index, setup)| Shape {
+            node: setup.sim_node(Some(ShapeId(index))),
+            pods: setup.pods.iter().map(|pod| (*pod, classes.of(pod))).collect(),
+            room: Vec::new(),
+        });
+        let mut shapes: Vec<Shape> = shapes.collect();
+
+        // Only now are all the resources known.
+        for shape in &mut shapes {
+            shape.room = classes.room(shape.node.node, shape.pods.iter().map(|(_, class)| *class));
+        }
+        let class_of = |pod: &PodId| pods[pod.0 as usize].class;
+        let free = sim_nodes.iter().flat_map(|node| classes.room(node.node, node.pods.iter().map(class_of))).collect();
+        let all_nodes = sim_nodes.iter_mut().chain(shapes.iter_mut().map(|shape| &mut shape.node));
+        let node_rules = node_rules::Verdicts::new(&classes.all, all_nodes);
+        Self {
+            cluster,
+            resources: classes.resources,
+            search: search::Search::new(sim_nodes.len()),
+            nodes: sim_nodes,
+            free,
+            pods,
+            classes: classes.all,
+            shapes,
+            node_rules,
+            profiles: Default::default(),
+            topology: Default::default(),
+            volumes: Default::default(),
+            undo: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The scheduler's filters, in its order.
+
+use model::{HostPort, InlineDisk, PodClass, well_known::PODS};
+use smallvec::SmallVec;
+
+use crate::{profile::Profile, *};
+
+impl<'a> Simulator<'a> {
+    /// Whether the scheduler could put a pod that has no node on this one.
+    pub fn fits(&mut self, pod: PodId, node: NodeId) -> bool {
+        let profile = self.profile(pod);
+        self.profile_fits(profile, pod, node)
+    }
+
+    /// Why not, or `None` if it fits.
+    pub fn refusal(&mut self, pod: PodId, node: NodeId) -> Option<Refusal> {
+        let profile = self.profile(pod);
+        let explain = |sim: &Self| sim.explain(&sim.profiles.all[profile.0], node);
+        self.with_nominated(pod, node, explain).flatten().or_else(|| explain(self))
+    }
+
+    /// Why a pod would not fit a new node of this shape, or `None` if it would.
+    pub fn refusal_on_new(&mut self, pod: PodId, shape: ShapeId) -> Option<Refusal> {
+        let mark = self.mark();
+        let node = self.add_node(shape, Shelf::CLOSED);
+        let refusal = self.refusal(pod, node);
+        self.rollback(mark);
+        refusal
+    }
+
+    /// Like the scheduler, asks both without the node's nominated pods and with them.
+    pub(crate) fn profile_fits(&mut self, profile: ProfileId, pod: PodId, node: NodeId) -> bool {
+        let passes = |sim: &Self| sim.passes(&sim.profiles.all[profile.0], node);
+        passes(self) && self.with_nominated(pod, node, passes).unwrap_or(true)
+    }
+
+    /// Asks with the pods in place that are nominated to the node and rank at least as high. `None` if there are none.
+    fn with_nominated<T>(&mut self, pod: PodId, node: NodeId, ask: impl Fn(&Self) -> T) -> Option<T> {
+        let priority = |pod| self.class(pod).class.priority;
+        let nominated = self.nodes[node.0].nominated.iter().copied();
+        let ahead: SmallVec<[PodId; 4]> = nominated
+            .filter(|&other| other != pod && self.node_of(other).is_none() && priority(other) >= priority(pod))
+            .collect();
+        if ahead.is_empty() {
+            return None;
+        }
+        ahead.iter().for_each(|other| self.attach(*other, node));
+        let answer = ask(self);
+        ahead.iter().for_each(|other| self.detach(*other));
+        Some(answer)
+    }
+
+    /// The same checks as [`Simulator::explain`], cheapest first.
+    fn passes(&self, profile: &Profile<'a>, node: NodeId) -> bool {
+        holds(self.free(node), &profile.request)
+            && profile.hopeless.is_none()
+            && self.node_rules.admits(profile.rules, &self.nodes[node.0])
+            && self.topology.violation(&profile.checks, node).is_none()
+            && self.clashing_port(profile.class, node).is_none()
+            && self.volume_refusal(profile, node).is_none()
+    }
+
+    fn explain(&self, profile: &Profile<'a>, node: NodeId) -> Option<Refusal> {
+        (profile.hopeless.clone())
+            .or_else(|| self.node_rules.refusal(profile.rules, &self.nodes[node.0]))
+            .or_else(|| self.clashing_port(profile.class, node).map(|port| Refusal::HostPort { port: port.port }))
+            .or_else(|| self.shortfalls(&profile.request, node))
+            .or_else(|| self.volume_refusal(profile, node))
+            .or_else(|| self.topology.violation(&profile.checks, node).map(|failed| self.topology.describe(failed)))
+    }
+
+    fn shortfalls(&self, request: &Request, node: NodeId) -> Option<Refusal> {
+        let free = self.free(node);
+        let short = request.iter().filter(|&&(resource, wants)| wants > free[resource]);
+        let shortfall = |&(resource, wants): &(usize, i64)| Shortfall {
+            resource: self.resources[resource].into(),
+            wants,
+            free: free[resource].max(0),
+        };
+        let mut shortfalls: Vec<Shortfall> = short.map(shortfall).collect();
+        shortfalls.sort_by_key(|shortfall| &*shortfall.resource != PODS);
+        (!shortfalls.is_empty()).then_some(Refusal::Resources { shortfalls })
+    }
+
+    fn clashing_port(&self, class: &'a PodClass, node: NodeId) -> Option<&'a HostPort> {
+        class
+            .ports
+            .iter()
+            .find(|port| self.classes_on(node).flat_map(|other| &other.ports).any(|used| used.clashes(port)))
+    }
+
+    fn volume_refusal(&self, profile: &Profile<'a>, node: NodeId) -> Option<Refusal> {
+        let needs = profile.volumes.as_ref()?;
+        let clash = |a: &InlineDisk, b: &InlineDisk| {
+            !(a.shareable && b.shareable) && a.identities.iter().any(|identity| b.identities.contains(identity))
+        };
+        let in_use = |disk| self.classes_on(node).flat_map(|other| &other.disks).any(|used| clash(disk, used));
+        (profile.class.disks.iter().any(in_use).then_some(Refusal::DiskInUse))
+            .or_else(|| self.single_pod_refusal(needs))
+            .or_else(|| self.attach_refusal(profile.class, node))
+            .or_else(|| self.claim_refusal(needs, &self.nodes[node.0], Some(node)))
+    }
+
+    pub(crate) fn classes_on(&self, node: NodeId) -> impl Iterator<Item = &'a PodClass> {
+        self.nodes[node.0].pods.iter().map(|pod| self.class(*pod).class)
+    }
+}

@@ -1,0 +1,66 @@
+//! A pod's rules in the plain terms of bin packing. They guide a packer; only [`Simulator::fits`] decides.
+
+use crate::{profile::Profile, *};
+
+/// Something of which one node can hold only so many pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Token {
+    Counter(usize),
+    Port(u16),
+}
+
+impl<'a> Simulator<'a> {
+    fn profile_of(&mut self, pod: PodId) -> (&Self, &Profile<'a>) {
+        let profile = self.profile(pod);
+        (self, &self.profiles.all[profile.0])
+    }
+
+    /// Whether a new node of this shape could ever take the pod. `false` is certain; other pods are left aside.
+    pub fn suits(&mut self, pod: PodId, shape: ShapeId) -> bool {
+        let (sim, profile) = self.profile_of(pod);
+        let Shape { node, room, .. } = &sim.shapes[shape.0];
+        holds(room, &profile.request)
+            && profile.hopeless.is_none()
+            && sim.node_rules.admits(profile.rules, node)
+            && profile.volumes.as_ref().is_none_or(|needs| sim.claim_refusal(needs, node, None).is_none())
+    }
+
+    /// Whether placing other pods can make a node fit that did not.
+    pub fn depends_on_others(&mut self, pod: PodId) -> bool {
+        let (_, profile) = self.profile_of(pod);
+        !profile.checks.spread.is_empty() || !profile.checks.affinity.is_empty()
+    }
+
+    /// Whether it must share a node with some other pod.
+    pub fn needs_company(&mut self, pod: PodId) -> bool {
+        let (sim, profile) = self.profile_of(pod);
+        profile.checks.affinity.iter().any(|counter| sim.topology.key_of(*counter).is_per_node())
+    }
+
+    /// Each token that the pod takes, with how many pods that take it a node may hold as things stand.
+    pub fn tokens(&mut self, pod: PodId) -> Vec<(Token, u32)> {
+        let (sim, profile) = self.profile_of(pod);
+        let spread =
+            profile.checks.spread.iter().map(|check| (check.counter, sim.topology.floor(check) + check.rule.max_skew));
+        let apart = profile.checks.anti_affinity.iter().map(|counter| (*counter, 1));
+        let counts_itself =
+            |counter: &usize| sim.topology.key_of(*counter).is_per_node() && sim.class(pod).feeds.contains(counter);
+        let counted = spread.chain(apart).filter(|(counter, _)| counts_itself(counter));
+        let ports = profile.class.ports.iter().map(|port| (Token::Port(port.port), 1));
+        let mut tokens: Vec<_> = counted.map(|(counter, most)| (Token::Counter(counter), most)).chain(ports).collect();
+        tokens.sort_unstable();
+        tokens.dedup_by_key(|(token, _)| *token);
+        tokens
+    }
+
+    /// The label keys, wider than one node, by which the pod's place matters to it or to a pod with a profile.
+    pub fn domain_keys(&mut self, pod: PodId) -> Vec<&'a str> {
+        let (sim, profile) = self.profile_of(pod);
+        let keys =
+            profile.checks.counters().chain(sim.class(pod).feeds.iter().copied()).map(|c| sim.topology.key_of(c));
+        let mut keys: Vec<&str> = keys.filter(|key| !key.is_per_node()).map(|key| key.name).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+}
