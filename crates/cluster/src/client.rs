@@ -1,0 +1,185 @@
+//! Single calls on raw JSON, each with a deadline.
+
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use kube::client::Body;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::{
+    Error, RateLimit,
+    error::cause,
+    pace::{Pacer, jittered},
+};
+
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(15);
+const CONFLICT_RETRIES: u32 = 8;
+/// Several times the largest object that etcd stores.
+pub(crate) const MAX_OBJECT_BYTES: usize = 32 << 20;
+
+/// A connection to one API server. Clones share its sockets and its rate limit.
+#[derive(Clone)]
+pub struct Client {
+    inner: kube::Client,
+    server: Arc<str>,
+    pub(crate) deadline: Duration,
+    pub(crate) pacer: Option<Pacer>,
+    /// The server took an eviction only as `policy/v1beta1`.
+    pub(crate) evicts_in_beta: Arc<AtomicBool>,
+}
+
+/// Text as one segment of a path, or as one value of a query.
+pub fn escape(text: &str) -> impl fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+impl Client {
+    pub(crate) fn new(inner: kube::Client, server: String) -> Self {
+        Self { inner, server: server.into(), deadline: DEFAULT_DEADLINE, pacer: None, evicts_in_beta: Arc::default() }
+    }
+
+    /// The server's URL, for messages.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.inner.default_namespace()
+    }
+
+    /// A clone that waits this long for an answer. A listing or watch may be silent for a few times as long.
+    pub fn with_deadline(&self, deadline: Duration) -> Self {
+        Self { deadline, ..self.clone() }
+    }
+
+    /// A clone with a limit of its own, or none.
+    pub(crate) fn with_rate_limit(&self, limit: Option<RateLimit>) -> Self {
+        Self { pacer: limit.and_then(Pacer::new), ..self.clone() }
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, path: &str) -> Result<Option<Value>, Error> {
+        match self.call(Method::GET, path, None).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value, Error> {
+        self.call(Method::POST, collection, Some(object)).await
+    }
+
+    /// Conflicts unless the object's `resourceVersion` is the stored one.
+    pub async fn update(&self, path: &str, object: &Value) -> Result<Value, Error> {
+        self.call(Method::PUT, path, Some(object)).await
+    }
+
+    /// Reads an object and, if `edit` says that it changed it, updates it. Starts again after a conflict.
+    /// Returns the object's new state, or `None` if it does not exist.
+    pub async fn modify(
+        &self,
+        path: &str,
+        mut edit: impl FnMut(&mut Value) -> Result<bool, Error>,
+    ) -> Result<Option<Value>, Error> {
+        let mut conflicts = 0;
+        loop {
+            let Some(mut object) = self.get(path).await? else { return Ok(None) };
+            if !edit(&mut object)? {
+                return Ok(Some(object));
+            }
+            match self.update(path, &object).await {
+                Err(error) if error.is_conflict() && conflicts < CONFLICT_RETRIES => conflicts += 1,
+                Err(error) if error.is_not_found() => return Ok(None),
+                result => return result.map(Some),
+            }
+            tokio::time::sleep(jittered(Duration::from_millis(5 << conflicts))).await;
+        }
+    }
+
+    /// The answer is always a JSON object, and so are its `metadata`, `spec` and `data` if it has them.
+    pub(crate) async fn call(&self, method: Method, path: &str, object: Option<&Value>) -> Result<Value, Error> {
+        self.turn().await;
+        let exchange = async { self.read_json(self.send(method, path, object).await?).await };
+        let answer = self.within(self.deadline, exchange).await?;
+        let is_part = |key| answer[key].is_null() || answer[key].is_object();
+        if answer.is_object() && ["metadata", "spec", "data"].into_iter().all(is_part) {
+            Ok(answer)
+        } else {
+            Err(Error::new(format!("the answer of {} is not a Kubernetes object", self.server)))
+        }
+    }
+
+    /// Waits for the rate limit, if there is one.
+    pub(crate) async fn turn(&self) {
+        if let Some(pacer) = &self.pacer {
+            pacer.turn().await;
+        }
+    }
+
+    /// Returns the body of a successful answer, unread. The caller sets the deadline.
+    pub(crate) async fn send(&self, method: Method, path: &str, object: Option<&Value>) -> Result<Body, Error> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::ACCEPT, "application/json")
+            .header(header::CONTENT_TYPE, content_type)
+            .body(object.map_or_else(Body::empty, |object| object.to_string().into_bytes().into()))
+            .map_err(|error| Error::new(format!("cannot ask for {path}: {error}")))?;
+        let response = self.inner.send(request).await.map_err(|error| self.lost(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response.into_body());
+        }
+        Err(Error::refusal(status.as_u16(), &self.read_json(response.into_body()).await.unwrap_or_default()))
+    }
+
+    /// Appends the next piece of a body. Returns false at its end.
+    pub(crate) async fn read_more(&self, body: &mut Body, buffer: &mut Vec<u8>) -> Result<bool, Error> {
+        let Some(frame) = body.frame().await else { return Ok(false) };
+        if let Some(data) = frame.map_err(|error| self.lost(&error))?.data_ref() {
+            buffer.extend_from_slice(data);
+        }
+        if buffer.len() > MAX_OBJECT_BYTES {
+            return Err(Error::new(format!("{} sent an object of over {} MiB", self.server, MAX_OBJECT_BYTES >> 20)));
+        }
+        Ok(true)
+    }
+
+    /// Null if the body is not JSON.
+    async fn read_json(&self, mut body: Body) -> Result<Value, Error> {
+        let mut buffer = Vec::new();
+        while self.read_more(&mut body, &mut buffer).await? {}
+        Ok(serde_json::from_slice(&buffer).unwrap_or_default())
+    }
+
+    pub(crate) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(self.silent()))
+    }
+
+    pub(crate) fn silent(&self) -> Error {
+        Error::new(format!("{} did not answer in time", self.server))
+    }
+
+    fn lost(&self, error: &kube::Error) -> Error {
+        Error::new(format!("cannot reach {}: {}", self.server, cause(error)))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.server).finish()
+    }
+}

@@ -1,0 +1,104 @@
+//! One kind's way into the store.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use model::{
+    Change, Interner, Kind, Listing,
+    decode::{Decoded, decode},
+};
+use tokio::sync::watch;
+
+use crate::{Error, Store, error::Complaint};
+
+pub(super) struct Sink {
+    kind: Kind,
+    store: Arc<Store>,
+    interner: Arc<Mutex<Interner>>,
+    /// Counted down, and dropped, when the kind is first known.
+    unlisted: Option<watch::Sender<usize>>,
+    complaint: Complaint,
+}
+
+impl Sink {
+    /// Marks the kind as stale.
+    pub(super) fn new(
+        kind: Kind,
+        store: Arc<Store>,
+        interner: Arc<Mutex<Interner>>,
+        unlisted: watch::Sender<usize>,
+    ) -> Self {
+        let sink = Self { kind, store, interner, unlisted: Some(unlisted), complaint: Complaint::default() };
+        sink.mark_stale();
+        sink
+    }
+
+    pub(super) fn decode(&self, json: &str) -> Decoded {
+        decode(self.kind, json, &mut self.interner.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn apply(&self, object: Decoded) {
+        let mut flaw = object.flaw.clone().map(|flaw| ((self.kind, object.key.clone()), flaw));
+        self.store.update(|cluster| {
+            flaw.take_if(|(key, flaw)| cluster.flaws.get(key).is_some_and(|known| known.message == *flaw));
+            cluster.apply(object)
+        });
+        if let Some(((kind, key), flaw)) = flaw {
+            tracing::warn!("{kind} {key} cannot be decoded: {flaw}");
+        }
+    }
+
+    pub(super) fn delete(&self, object: Decoded) {
+        self.store.update(|cluster| cluster.delete(object));
+    }
+
+    pub(super) fn apply_listed(&self, json: &str, listing: &mut Listing) {
+        let object = self.decode(json);
+        listing.note(&object);
+        self.apply(object);
+    }
+
+    /// Only for a listing that is complete.
+    pub(super) fn sweep(&self, listing: &Listing) {
+        self.store.update(|cluster| cluster.sweep(self.kind, listing));
+    }
+
+    pub(super) fn mark_stale(&self) {
+        self.store.update(|cluster| {
+            cluster.stale.insert(self.kind);
+            Change::None
+        });
+    }
+
+    pub(super) fn mark_broken(&mut self, error: Error) {
+        self.mark_stale();
+        self.store.set_trouble(self.kind, Some(error.message.clone()));
+        self.complaint.raise(error.message);
+    }
+
+    pub(super) fn mark_current(&mut self) {
+        self.complaint.settle(format_args!("{} are followed again", self.kind.plural()));
+        self.mark_known(false);
+    }
+
+    pub(super) fn mark_forbidden(&mut self, error: &Error) {
+        self.complaint.raise(format!("going on without {}: {error}", self.kind.plural()));
+        self.mark_known(true);
+        self.sweep(&Listing::default());
+    }
+
+    fn mark_known(&mut self, forbidden: bool) {
+        self.store.update(|cluster| {
+            cluster.stale.remove(&self.kind);
+            if forbidden {
+                cluster.forbidden.insert(self.kind);
+            } else {
+                cluster.forbidden.remove(&self.kind);
+            }
+            Change::Routine
+        });
+        self.store.set_trouble(self.kind, None);
+        if let Some(unlisted) = self.unlisted.take() {
+            unlisted.send_modify(|kinds| *kinds -= 1);
+        }
+    }
+}
