@@ -7,7 +7,9 @@ use crate::Error;
 
 /// Reads one value from the front of `rest`. `None` if it has not all arrived.
 pub(crate) fn take<'a, T: Deserialize<'a>>(rest: &mut &'a [u8]) -> Result<Option<T>, Error> {
-    let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
+    // The parser takes the beginning of a number, such as `-` or `1.`, for a fault and not for an early end.
+    let unfinished = rest.iter().rev().take_while(|byte| b"-+.eE".contains(byte)).count();
+    let mut values = serde_json::Deserializer::from_slice(&rest[..rest.len() - unfinished]).into_iter();
     match values.next() {
         Some(Ok(value)) => {
             *rest = &rest[values.byte_offset()..];
@@ -109,7 +111,8 @@ impl ListSplitter {
 mod tests {
     use super::*;
 
-    const ITEMS: [&str; 2] = [r#"{"a":"]}\"é,","b":[1.5,{"items":[]}]}"#, r#"{"metadata":{"name":"x"}}"#];
+    const ITEMS: [&str; 2] =
+        [r#"{"a":"]}\"é\u00e9,","b":[-1.5e+3,true,null,{"items":[]}]}"#, r#"{"metadata":{"name":"x"}}"#];
 
     fn split(text: &[u8], piece: usize) -> Result<(Vec<String>, ListMeta), Error> {
         let (mut splitter, mut buffer, mut items) = (ListSplitter::default(), Vec::new(), Vec::new());
