@@ -1,0 +1,103 @@
+//! Reads the whole cloud.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::{StreamExt, stream};
+use model::{Cloud, Group, InstanceState, Name, Node};
+use provider::Result;
+
+use crate::{
+    CONCURRENCY, ExternalGrpc,
+    details::ANSWERS_LAST,
+    lock,
+    wire::{self, call},
+};
+
+impl ExternalGrpc {
+    pub(crate) async fn read_cloud(&self, nodes: &[Arc<Node>]) -> Result<Cloud> {
+        self.client.refresh().await?;
+        let bounds = self.read_bounds().await?;
+        for id in &self.flagged_groups {
+            let unmatched = bounds.iter().all(|group| *group.id != **id);
+            let warning = unmatched.then(|| format!("--nodes names {id}, which is not one of the server's groups"));
+            self.notices.warn(&format!("--nodes {id}"), warning);
+        }
+        let by_id: HashMap<_, _> = nodes.iter().map(|node| (node.provider_id.to_lowercase(), node)).collect();
+        let by_claimant: HashMap<_, _> = {
+            let membership = lock(&self.membership);
+            nodes.iter().filter_map(|node| Some((membership.claimant(&node.name)?.clone(), node))).collect()
+        };
+        let read = |group: Group| {
+            let claimed = by_claimant.get(&group.id).copied();
+            self.read_group(group, &by_id, claimed)
+        };
+        let groups = stream::iter(bounds).map(read).buffer_unordered(CONCURRENCY).collect::<Vec<_>>();
+        let (mut groups, gpu_label) = tokio::join!(groups, self.read_gpu_label());
+        groups.sort_by(|a, b| a.id.cmp(&b.id));
+        self.claim_nodes(&mut groups, nodes).await;
+        Ok(Cloud { groups: groups.into_iter().map(Arc::new).collect(), gpu_label, ..Cloud::default() })
+    }
+
+    /// The groups, with nothing but their ids and bounds.
+    pub(crate) async fn read_bounds(&self) -> Result<Vec<Group>> {
+        let wire::Groups { groups } = self.client.call(call::GROUPS, ()).await?;
+        let mut known = lock(&self.groups);
+        let mut before = std::mem::take(&mut *known);
+        let mut bounds = Vec::new();
+        for wire::Group { id, min, max } in groups {
+            if id.is_empty() || known.contains_key(&*id) {
+                continue;
+            }
+            let mut group = Group { id: id.into(), ..Group::default() };
+            match (u32::try_from(min), u32::try_from(max)) {
+                (Ok(min), Ok(max)) if min <= max => (group.min, group.max) = (min, max),
+                _ => group.error = Some(format!("the server gives it a minimum of {min} and a maximum of {max}")),
+            }
+            known.entry(group.id.clone()).or_insert(before.remove(&group.id).unwrap_or_default()).max = group.max;
+            bounds.push(group);
+        }
+        Ok(bounds)
+    }
+
+    async fn read_group(
+        &self,
+        mut group: Group,
+        nodes_by_id: &HashMap<String, &Arc<Node>>,
+        claimed: Option<&Arc<Node>>,
+    ) -> Group {
+        let mut details = lock(&self.groups).get(&group.id).map(|known| known.details.clone()).unwrap_or_default();
+        match self.read_listing(&group.id).await {
+            Ok(listing) => {
+                (group.target, group.instances) = (listing.target, listing.instances);
+                let listed = group.instances.iter().find_map(|instance| nodes_by_id.get(&instance.id.to_lowercase()));
+                let sample = listed.copied().or(claimed).map(Arc::as_ref);
+                self.renew_details(&group.id, &mut details, group.instances.is_empty(), sample).await;
+            }
+            Err(error) => group.error = Some(error.message),
+        }
+        (group.template, group.price) = (details.template().cloned(), details.price());
+        match details.options() {
+            Some(options) => group.options = options,
+            // They might forbid what the flags allow. Growing is safe without them.
+            None => group.instances.iter_mut().for_each(|i| i.protected = i.state == InstanceState::Running),
+        }
+        if let Some(known) = lock(&self.groups).get_mut(&group.id) {
+            known.details = details;
+        }
+        group
+    }
+
+    async fn read_gpu_label(&self) -> Option<Name> {
+        let mut label = lock(&self.gpu_label).clone();
+        let ask = async {
+            let reply: Option<wire::GpuLabel> = self.client.call_optional(call::GPU_LABEL, ()).await?;
+            Ok(reply.filter(|reply| !reply.label.is_empty()).map(|reply| reply.label.into()))
+        };
+        if let Some(outcome) = label.renew(ANSWERS_LAST, ask).await {
+            self.notices.warn("gpu label", outcome.err().map(|error| format!("cannot read the GPU label: {error}")));
+            label.postpone();
+            *lock(&self.gpu_label) = label.clone();
+        }
+        label.value
+    }
+}
