@@ -1,0 +1,34 @@
+//! A second opinion on plans, for tests.
+//!
+//! It shares no logic with the planner or the simulator. [`reference`] states the scheduler's filters as plainly as
+//! possible, at any cost in time, and [`check`] uses it to replay a plan on a copy of the cluster.
+
+mod bounds;
+pub mod edit;
+mod hosts;
+pub mod reference;
+mod removals;
+mod replay;
+
+use model::Snapshot;
+use planner::{Config, Plan};
+
+/// The first rule that the plan breaks, in words.
+pub fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result<(), String> {
+    bounds::check_groups(snapshot, config, plan)?;
+    removals::check(snapshot, config, plan)?;
+    let cluster = hosts::cluster_with_machines(snapshot, config, plan)?;
+    bounds::check_limits(&cluster, snapshot, config, plan)?;
+    replay::check(cluster, plan)
+}
+
+/// Returns the formatted error unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+use ensure;

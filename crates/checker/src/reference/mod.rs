@@ -1,0 +1,84 @@
+//! The filters of kube-scheduler 1.34, with no cache, counter or index: every question scans the cluster.
+
+mod topology;
+mod volumes;
+
+use model::{
+    well_known::{PODS, UNSCHEDULABLE_TAINT},
+    *,
+};
+pub(crate) use volumes::bindings;
+
+use crate::edit;
+
+/// The name of the first of the scheduler's plugins to refuse the pod on this node, or `None` if it fits.
+/// The pod must not be bound in `cluster`.
+pub fn refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static str> {
+    let holds_room = |other: &&Pod| {
+        matches!(&other.state, PodState::Nominated(name) if *name == node.name)
+            && other.class.priority >= pod.class.priority
+            && other.key() != pod.key()
+    };
+    let mut with_nominated = None;
+    for other in cluster.unbound_pods.values().filter(holds_room) {
+        let bound = Pod { state: PodState::Bound(node.name.clone()), ..other.clone() };
+        edit::add_pod(with_nominated.get_or_insert_with(|| cluster.clone()), bound);
+    }
+    with_nominated.and_then(|fuller| first_refusal(&fuller, pod, node)).or_else(|| first_refusal(cluster, pod, node))
+}
+
+pub fn fits(cluster: &Cluster, pod: &Pod, node: &Node) -> bool {
+    refusal(cluster, pod, node).is_none()
+}
+
+fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static str> {
+    let (class, rules) = (&*pod.class, &*pod.class.node_rules);
+    let neighbours = cluster.pods_on(&node.name);
+    let filters: [(&str, &dyn Fn() -> bool); 14] = [
+        ("NodeAffinity", &|| !names_conflict(rules)),
+        ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class)),
+        ("DynamicResources", &|| !class.has_resource_claims),
+        ("NodeUnschedulable", &|| !node.unschedulable || rules.tolerates(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule)),
+        ("TaintToleration", &|| tolerates(rules, node)),
+        ("NodeAffinity", &|| selects(rules, node)),
+        ("NodePorts", &|| ports_are_free(class, neighbours)),
+        ("NodeResourcesFit", &|| has_room(class, node, neighbours)),
+        ("VolumeRestrictions", &|| volumes::may_share(cluster, class, neighbours)),
+        ("NodeVolumeLimits", &|| volumes::within_attach_limits(cluster, class, node)),
+        ("VolumeBinding", &|| volumes::reaches_bound(cluster, class, node) && bindings(cluster, pod, node).is_some()),
+        ("VolumeZone", &|| volumes::in_zones(cluster, class, node)),
+        ("PodTopologySpread", &|| class.spread.iter().all(|rule| topology::spreads(cluster, class, rule, node))),
+        ("InterPodAffinity", &|| {
+            topology::attracted(cluster, class, node) && !topology::repelled(cluster, class, node)
+        }),
+    ];
+    filters.into_iter().find(|(_, passes)| !passes()).map(|(name, _)| name)
+}
+
+fn names_conflict(rules: &NodeRules) -> bool {
+    let wants_two_names = |term: &NodeTerm| {
+        let wanted = || term.name.iter().filter(|requirement| requirement.operator == Operator::In);
+        wanted().any(|one| wanted().any(|other| one.values != other.values))
+    };
+    rules.terms.as_ref().is_some_and(|terms| !terms.is_empty() && terms.iter().all(wants_two_names))
+}
+
+fn tolerates(rules: &NodeRules, node: &Node) -> bool {
+    let mut hard = node.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule);
+    hard.all(|taint| rules.tolerates(&taint.key, &taint.value, taint.effect))
+}
+
+fn selects(rules: &NodeRules, node: &Node) -> bool {
+    let matches = |term: &NodeTerm| term.matches(&node.name, |key| node.labels.get(key));
+    rules.selector.matches(&node.labels) && rules.terms.as_ref().is_none_or(|terms| terms.iter().any(matches))
+}
+
+fn ports_are_free(class: &PodClass, neighbours: &[Pod]) -> bool {
+    neighbours.iter().flat_map(|pod| &pod.class.ports).all(|used| class.ports.iter().all(|port| !port.clashes(used)))
+}
+
+fn has_room(class: &PodClass, node: &Node, neighbours: &[Pod]) -> bool {
+    let used = |resource: &str| neighbours.iter().map(|pod| pod.class.requests.get(resource)).sum::<i64>();
+    (neighbours.len() as i64) < node.allocatable.get(PODS)
+        && class.requests.iter().all(|(resource, amount)| used(resource) + amount <= node.allocatable.get(resource))
+}

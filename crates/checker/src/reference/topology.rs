@@ -1,0 +1,68 @@
+//! Topology spread, and affinity between pods.
+
+use std::collections::BTreeMap;
+
+use model::{well_known::NAMESPACE_NAME, *};
+
+use super::{selects, tolerates};
+
+pub(super) fn spreads(cluster: &Cluster, class: &PodClass, rule: &Spread, node: &Node) -> bool {
+    let Some(own_domain) = node.labels.get(&rule.key) else { return false };
+    let forms_domain = |node: &Node| {
+        class.spread.iter().all(|any| node.labels.get(&any.key).is_some())
+            && (!rule.honors_affinity || selects(&class.node_rules, node))
+            && (!rule.honors_taints || tolerates(&class.node_rules, node))
+    };
+    let selected = |labels| rule.selector.as_ref().is_some_and(|selector| selector.matches(labels));
+    let selects_everything = rule.selector == Some(Selector::default());
+    let mut counts = BTreeMap::new();
+    for node in cluster.nodes.values().filter(|node| forms_domain(node)) {
+        let counted = cluster.pods_on(&node.name).iter().filter(|pod| {
+            pod.class.namespace == class.namespace
+                && !pod.is_terminating()
+                && !selects_everything
+                && selected(&pod.class.labels)
+        });
+        *counts.entry(node.labels.get(&rule.key)).or_insert(0) += counted.count() as i64;
+    }
+    let smallest = counts.values().copied().min().filter(|_| counts.len() >= rule.min_domains as usize).unwrap_or(0);
+    let here = counts.get(&Some(own_domain)).copied().unwrap_or(0) + i64::from(selected(&class.labels));
+    here - smallest <= rule.max_skew.into()
+}
+
+pub(super) fn attracted(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
+    let terms = &class.affinity;
+    let matches_all = |other: &PodClass| terms.iter().all(|term| matches(cluster, term, other));
+    let hosts = || placed(cluster).filter(|(other, _)| matches_all(other)).map(|(_, host)| host);
+    let has_company = |term: &PodTerm| hosts().any(|host| same_domain(term, host, node));
+    let has_a_key = |host: &Node| terms.iter().any(|term| host.labels.get(&term.key).is_some());
+    terms.iter().all(|term| node.labels.get(&term.key).is_some())
+        && (terms.iter().all(has_company) || (matches_all(class) && !hosts().any(has_a_key)))
+}
+
+/// By its own anti-affinity, or by that of a placed pod.
+pub(super) fn repelled(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
+    placed(cluster).any(|(other, host)| {
+        let repels = |owner: &PodClass, target: &PodClass| {
+            owner.anti_affinity.iter().any(|term| same_domain(term, host, node) && matches(cluster, term, target))
+        };
+        repels(class, other) || repels(other, class)
+    })
+}
+
+fn placed(cluster: &Cluster) -> impl Iterator<Item = (&PodClass, &Node)> {
+    cluster.nodes.values().flat_map(|node| cluster.pods_on(&node.name).iter().map(move |pod| (&*pod.class, &**node)))
+}
+
+fn same_domain(term: &PodTerm, one: &Node, other: &Node) -> bool {
+    one.labels.get(&term.key).is_some_and(|domain| other.labels.get(&term.key) == Some(domain))
+}
+
+fn matches(cluster: &Cluster, term: &PodTerm, class: &PodClass) -> bool {
+    let selects_namespace = |selector: &Selector| {
+        let bare = || Labels::from_iter([(NAMESPACE_NAME, class.namespace.clone())]);
+        selector.matches(&cluster.namespaces.get(&class.namespace).cloned().unwrap_or_else(bare))
+    };
+    (term.namespaces.contains(&class.namespace) || term.namespace_selector.iter().any(selects_namespace))
+        && term.selector.iter().any(|selector| selector.matches(&class.labels))
+}

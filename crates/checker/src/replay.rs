@@ -1,0 +1,60 @@
+//! Places a plan's pods one after another, and asks the reference each time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::*;
+use planner::{Placement, Plan};
+
+use crate::{edit, ensure, hosts, reference};
+
+pub(crate) fn check(mut cluster: Cluster, plan: &Plan) -> Result<(), String> {
+    let placed = plan.placements.iter().chain(plan.removals.iter().flat_map(|removal| &removal.moves));
+    let refused = plan.unschedulable.iter().flat_map(|alike| &alike.pods);
+    let mut seen = BTreeSet::new();
+    for pod in placed.map(|placement| &placement.pod).chain(refused) {
+        ensure!(seen.insert(&pod.key), "{} is in the plan twice", pod.key);
+    }
+
+    // The pods of a drain under way are about to be pending.
+    let draining: BTreeSet<&Name> = plan.groups.iter().flat_map(|group| &group.draining).collect();
+    let evicted = edit::take_bound_pods(&mut cluster, |pod| {
+        matches!(&pod.state, PodState::Bound(node) if draining.contains(node))
+            && pod.policy.role == Role::Ordinary
+            && !pod.is_terminating()
+    });
+    let mut homeless: BTreeMap<ObjectKey, Pod> = evicted.into_iter().map(|pod| (pod.key(), pod)).collect();
+    for placement in &plan.placements {
+        let key = &placement.pod.key;
+        let pod = homeless.remove(key).or_else(|| edit::take_pod(&mut cluster, key));
+        let pod = pod.ok_or_else(|| format!("{key} is placed, but is expendable or does not exist"))?;
+        if let PodState::Bound(node) = &pod.state {
+            ensure!(cluster.nodes.get(node).is_none_or(|n| n.has_deletion_taint()), "{key} is placed, but has a node");
+        }
+        place(&mut cluster, &pod, placement, plan)?;
+    }
+
+    plan.removals.iter().for_each(|removal| edit::taint_for_deletion(&mut cluster, &removal.node, plan.time));
+    for removal in &plan.removals {
+        let pods: Vec<_> = removal.moves.iter().map(|moved| edit::take_pod(&mut cluster, &moved.pod.key)).collect();
+        for (pod, moved) in pods.iter().zip(&removal.moves) {
+            let pod = pod.as_ref().ok_or_else(|| format!("{} is moved, but is expendable", moved.pod.key))?;
+            place(&mut cluster, pod, moved, plan)?;
+        }
+    }
+    Ok(())
+}
+
+fn place(cluster: &mut Cluster, pod: &Pod, placement: &Placement, plan: &Plan) -> Result<(), String> {
+    let (key, name) = (&placement.pod.key, hosts::name_of(&placement.host));
+    let node = cluster.nodes.get(&name).cloned();
+    let node = node.ok_or_else(|| format!("{key} goes to {name}, which is starting or does not exist"))?;
+    ensure!(
+        !node.has_deletion_taint() && plan.removals.iter().all(|removal| removal.node != name),
+        "{key} goes to {name}, which is being removed"
+    );
+    if let Some(filter) = reference::refusal(cluster, pod, &node) {
+        return Err(format!("{key} does not fit {name}: {filter}"));
+    }
+    edit::bind(cluster, pod, &node);
+    Ok(())
+}
