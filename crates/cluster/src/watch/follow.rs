@@ -182,6 +182,8 @@ impl Follower {
     /// Records a failure, chooses the next step and waits for its time.
     async fn recover(&mut self, error: Error) {
         let was_listing = matches!(self.next, Step::List | Step::ListLatest);
+        // A version expires in the ordinary course of things, but should not do so straight after each listing.
+        let expired = error.code == Some(410) && (self.failures == 0 || self.next == Step::Resume);
         self.failures += 1;
         self.refusals = if error.is_forbidden() { self.refusals + 1 } else { 0 };
         self.next = match error.code {
@@ -199,7 +201,7 @@ impl Follower {
             // A kind that was served before is never taken for empty: that would drop budgets on a proxy's word.
             self.sink.mark_current();
             sleep(jittered(RARELY)).await;
-        } else if error.code == Some(410) && self.failures == 1 {
+        } else if expired {
             self.sink.mark_stale();
         } else {
             self.sink.mark_broken(self.source.explain("list and watch", error));
