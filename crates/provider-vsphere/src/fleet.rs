@@ -1,0 +1,111 @@
+//! What the provider's calls and its background workers share.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use provider::{ConfigError, Error, Result};
+use tokio::sync::Semaphore;
+
+use crate::{
+    config::{Config, GroupConfig},
+    inventory::Site,
+    jobs::Jobs,
+    nodes::Nodes,
+    soap::Session,
+    vm::{Listing, Vm},
+};
+
+pub struct Fleet {
+    pub cluster: String,
+    pub adopt: bool,
+    pub cloud_controller: bool,
+    pub sites: Vec<Arc<Site>>,
+    pub groups: Vec<Arc<VmGroup>>,
+    pub jobs: Jobs,
+    pub clone_slots: Arc<Semaphore>,
+    /// Held while static addresses are chosen, so that no two VMs get the same one.
+    pub addressing: tokio::sync::Mutex<()>,
+    /// As of the last refresh.
+    nodes: Mutex<Arc<Nodes>>,
+    warned: Mutex<BTreeSet<String>>,
+}
+
+pub struct VmGroup {
+    pub config: GroupConfig,
+    pub site: Arc<Site>,
+}
+
+impl Fleet {
+    pub fn new(config: Config, user_agent: &str) -> std::result::Result<Self, ConfigError> {
+        let (mut sites, mut groups) = (Vec::new(), Vec::<Arc<VmGroup>>::new());
+        for config in config.groups {
+            let site = match groups.iter().find(|other| other.config.endpoint.is_same_site(&config.endpoint)) {
+                Some(other) => other.site.clone(),
+                None => {
+                    let session = Session::new(&config.endpoint, user_agent)?;
+                    let site = Arc::new(Site { session, datacenter: config.endpoint.datacenter.clone() });
+                    sites.push(site.clone());
+                    site
+                }
+            };
+            groups.push(Arc::new(VmGroup { config, site }));
+        }
+        Ok(Self {
+            cluster: config.cluster,
+            adopt: config.adopt,
+            cloud_controller: config.cloud_controller,
+            sites,
+            groups,
+            jobs: Jobs::default(),
+            clone_slots: Arc::new(Semaphore::new(config.clones_at_once.into())),
+            addressing: tokio::sync::Mutex::default(),
+            nodes: Mutex::default(),
+            warned: Mutex::default(),
+        })
+    }
+
+    pub fn group(&self, id: &str) -> Result<&Arc<VmGroup>> {
+        let group = self.groups.iter().find(|group| &*group.config.id == id);
+        group.ok_or_else(|| Error::other(format!("--cloud-config has no group {id:?}")))
+    }
+
+    pub fn nodes(&self) -> Arc<Nodes> {
+        lock(&self.nodes).clone()
+    }
+
+    pub fn set_nodes(&self, nodes: Nodes) {
+        *lock(&self.nodes) = Arc::new(nodes);
+    }
+
+    /// The VMs that are named after a group or are Nodes. One of ours that was renamed is still found by its Node.
+    pub async fn list(&self, site: &Site) -> Result<Listing> {
+        let prefixes: Vec<_> = self.groups.iter().map(|group| format!("{}-", group.config.id.to_lowercase())).collect();
+        let nodes = self.nodes();
+        let may_be_ours = |name: &str, bios_uuid: &str| {
+            let name = name.to_lowercase();
+            prefixes.iter().any(|prefix| name.starts_with(prefix)) || nodes.with_uuid(bios_uuid).is_some()
+        };
+        site.list_vms(&self.cluster, may_be_ours).await.map_err(|error| error.context("listing VMs"))
+    }
+
+    /// Whether the VM has the group's mark, or is about to get it.
+    pub fn counts(&self, vm: &Vm, group: &GroupConfig) -> bool {
+        match vm.mark() {
+            Some(mark) => mark.group == group.id,
+            None => self.adopt && self.nodes().show_adoptable(vm, &group.id),
+        }
+    }
+
+    pub fn warn_once(&self, message: String) {
+        if lock(&self.warned).insert(message.clone()) {
+            tracing::warn!("{message}");
+        }
+    }
+}
+
+/// No lock here guards a change of several steps, so one that a panic left behind is still sound.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
