@@ -1,0 +1,254 @@
+//! Kubernetes Events. Upstream's wording comes first, since scripts look for it; our particulars follow.
+
+use std::collections::BTreeMap;
+
+use model::{Event, Name, Subject, duration, well_known::DELETION_TAINT};
+use planner::{
+    Halt, Limit, NoScaleUp, Plan, PodRef, PriorityProblem, Removal, ReplacementStage, ReplacementStatus, ScaleUp,
+    ScaleUpFailure, Skip, Unschedulable,
+};
+
+use crate::{
+    Happening, RemovalFailure,
+    words::{self, some_of},
+};
+
+/// The most pods that are told of one scale-up.
+const PODS_TOLD: usize = 1000;
+const REASONS_PER_POD: usize = 4;
+
+fn normal(subject: Subject, reason: &'static str, message: impl Into<String>) -> Event {
+    Event { subject, warning: false, reason, message: message.into() }
+}
+
+fn warning(subject: Subject, reason: &'static str, message: impl Into<String>) -> Event {
+    Event { warning: true, ..normal(subject, reason, message) }
+}
+
+const STATUS: Subject = Subject::StatusConfigMap;
+
+fn about_pod(pod: &PodRef) -> Subject {
+    Subject::Pod { key: pod.key.clone(), uid: pod.uid.clone() }
+}
+
+fn about_node(removal: &Removal) -> Subject {
+    Subject::Node { name: removal.node.clone(), uid: removal.uid.clone() }
+}
+
+pub(crate) fn halt_message(halt: &Halt) -> &'static str {
+    match halt {
+        Halt::Unhealthy { .. } => "Cluster is unhealthy",
+        Halt::NoNodes => "Cluster has no nodes.",
+        Halt::NoReadyNodes => "Cluster has no ready nodes.",
+    }
+}
+
+/// The cluster limits that keep pending pods from a node.
+pub(crate) fn binding_limits(plan: &Plan) -> Vec<&Limit> {
+    let mut binding = Vec::new();
+    for reason in plan.unschedulable.iter().flat_map(|class| &class.reasons) {
+        if let NoScaleUp::Skipped(Skip::Limits { limits }) = &reason.why {
+            for limit in limits {
+                if !binding.contains(&limit) {
+                    binding.push(limit);
+                }
+            }
+        }
+    }
+    binding
+}
+
+/// About the state of the cluster as a whole. They repeat for as long as it lasts.
+pub fn of_plan(plan: &Plan) -> Vec<Event> {
+    let halted = plan.cluster.halt.iter().map(|halt| warning(STATUS, "ClusterUnhealthy", halt_message(halt)));
+    let full = binding_limits(plan).into_iter().filter_map(|limit| match limit {
+        Limit::Nodes { value } => {
+            Some(warning(STATUS, "MaxNodesTotalReached", format!("Max total nodes in cluster reached: {value}")))
+        }
+        _ => None,
+    });
+    let priorities = plan.cluster.priority_problems.iter().filter_map(|problem| {
+        let reason = match problem {
+            PriorityProblem::Missing => return None,
+            PriorityProblem::Invalid { .. } => "PriorityConfigMapInvalid",
+            PriorityProblem::GroupNotMatched { .. } => "PriorityConfigMapNotMatchedGroup",
+            PriorityProblem::NoGroupMatched => "PriorityConfigMapNoGroupMatched",
+        };
+        Some(warning(Subject::PriorityConfigMap, reason, words::priority_problem(problem).cause))
+    });
+    halted.chain(full).chain(priorities).collect()
+}
+
+pub fn of_failure(ScaleUpFailure { group, count, failure, waited }: &ScaleUpFailure) -> Event {
+    if let Some(waited) = waited {
+        let message = format!("Nodes added to group {group} failed to register within {}", duration::format(*waited));
+        return warning(STATUS, "ScaleUpTimedOut", message);
+    }
+    let class = if failure.sold_out { "OutOfResource" } else { "Other" };
+    let (code, errors) = (&failure.code, &failure.message);
+    let message =
+        format!("Failed adding {count} nodes to group {group} due to {class}.{code}; source errors: {errors}");
+    warning(STATUS, "ScaleUpFailed", message)
+}
+
+/// For the stages that only one plan has.
+pub fn of_replacement(status: &ReplacementStatus) -> Option<Event> {
+    let what = words::replacement(&status.replacement);
+    match status.stage {
+        ReplacementStage::Begun => Some(normal(STATUS, "Consolidating", format!("Consolidation: replacing {what}"))),
+        ReplacementStage::Done => Some(normal(STATUS, "Consolidated", format!("Consolidation: replaced {what}"))),
+        ReplacementStage::Abandoned => {
+            Some(warning(STATUS, "ConsolidationAbandoned", format!("Consolidation: gave up replacing {what}")))
+        }
+        ReplacementStage::Proposed { .. } | ReplacementStage::Buying | ReplacementStage::Draining => None,
+    }
+}
+
+/// For at most `limit` of the pods that fit nowhere. `cursor` moves on, so that over several plans all get a turn.
+pub fn of_stuck_pods(plan: &Plan, cursor: &mut usize, limit: usize) -> Vec<Event> {
+    // A pod hears of one reason in five minutes, which must not be one that has passed a moment later.
+    let is_passing =
+        |why: &NoScaleUp| matches!(why, NoScaleUp::Skipped(Skip::AwaitingCloud | Skip::RequestFull { .. }));
+    let classes = plan.unschedulable.iter().filter(|class| !class.reasons.iter().any(|it| is_passing(&it.why)));
+    let pods: Vec<_> = classes.flat_map(|class| class.pods.iter().map(move |pod| (class, pod))).collect();
+    let start = if *cursor < pods.len() && pods.len() > limit { *cursor } else { 0 };
+    *cursor = pods.len().min(start + limit);
+    let alike = pods[start..*cursor].chunk_by(|(a, _), (b, _)| std::ptr::eq(*a, *b));
+    let events = alike.flat_map(|pods| {
+        let message = not_triggered(pods[0].0);
+        pods.iter().map(move |(_, pod)| normal(about_pod(pod), "NotTriggerScaleUp", &message))
+    });
+    events.collect()
+}
+
+fn not_triggered(class: &Unschedulable) -> String {
+    let mut groups: BTreeMap<String, u32> = BTreeMap::new();
+    for reason in class.reasons.iter().flat_map(|reason| upstream_reasons(&reason.why)) {
+        *groups.entry(reason).or_default() += 1;
+    }
+    let counts = groups.iter().map(|(reason, groups)| match reason.as_str() {
+        NODE_LIMIT => reason.clone(),
+        _ => format!("{groups} {reason}"),
+    });
+    let particulars = words::unschedulable(class, REASONS_PER_POD).into_iter().map(|why| why.to_string());
+    let parts = [counts.collect::<Vec<_>>().join(", ")].into_iter().filter(|counts| !counts.is_empty());
+    format!("pod didn't trigger scale-up: {}", parts.chain(particulars).collect::<Vec<_>>().join(" | "))
+}
+
+const NODE_LIMIT: &str = "max total nodes in cluster reached";
+
+fn upstream_reasons(why: &NoScaleUp) -> Vec<String> {
+    let reason = match why {
+        NoScaleUp::Refused(refusal) => return refusal.scheduler_reasons(),
+        NoScaleUp::Skipped(Skip::Backoff { .. }) => "in backoff after failed scale-up",
+        NoScaleUp::Skipped(Skip::MaxSize { .. }) => "max node group size reached",
+        NoScaleUp::Skipped(Skip::Limits { limits }) => {
+            let names: Option<Vec<&str>> = limits.iter().map(limited_resource).collect();
+            &names.map_or(NODE_LIMIT.to_owned(), |names| format!("max cluster {} limit reached", names.join(", ")))
+        }
+        NoScaleUp::Skipped(_) => "not ready for scale-up",
+    };
+    vec![reason.to_owned()]
+}
+
+fn limited_resource(limit: &Limit) -> Option<&str> {
+    match limit {
+        Limit::Nodes { .. } => None,
+        Limit::Cores { .. } => Some("cpu"),
+        Limit::MemoryGib { .. } => Some("memory"),
+        Limit::Gpus { model, .. } => Some(model),
+    }
+}
+
+pub fn of_happening(happening: &Happening) -> Vec<Event> {
+    match happening {
+        Happening::Increasing(ScaleUp { group, from, to, max, .. }) => {
+            let message = format!("Scale-up: setting group {group} size to {to} instead of {from} (max: {max})");
+            vec![normal(STATUS, "ScaledUpGroup", message)]
+        }
+        Happening::Increased { scale_up: ScaleUp { group, from, to, max, .. }, pods } => {
+            let done = format!("Scale-up: group {group} size set to {to} instead of {from} (max: {max})");
+            let triggered = format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max})}}]");
+            let pods = pods.iter().take(PODS_TOLD).map(|pod| normal(about_pod(pod), "TriggeredScaleUp", &triggered));
+            [normal(STATUS, "ScaledUpGroup", done)].into_iter().chain(pods).collect()
+        }
+        Happening::IncreaseFailed { scale_up, failure, unknown } => {
+            let doubt = if *unknown { "; it may have taken effect, and later reads will tell" } else { "" };
+            let message = format!("Scale-up failed for group {}: {}{doubt}", scale_up.group, words::failure(failure));
+            vec![warning(STATUS, "FailedToScaleUpGroup", message)]
+        }
+        Happening::RemovalBegun(removal) => vec![removal_begun(removal)],
+        Happening::Tainted(removal) => {
+            vec![normal(about_node(removal), "ScaleDown", "marked the node as toBeDeleted/unschedulable")]
+        }
+        Happening::Evicting { pod } => vec![normal(about_pod(pod), "ScaleDown", "deleting pod for node scale down")],
+        Happening::EvictionFailed { pod, error } => {
+            vec![warning(about_pod(pod), "ScaleDownFailed", format!("failed to delete pod for ScaleDown: {error}"))]
+        }
+        Happening::Removed(removal @ Removal { node, .. }) => vec![
+            normal(about_node(removal), "ScaleDown", "nodes removed by cluster autoscaler"),
+            match removal.moves.len() {
+                0 => normal(STATUS, "ScaleDownEmpty", format!("Scale-down: empty node {node} removed")),
+                _ => normal(STATUS, "ScaleDown", format!("Scale-down: node {node} removed with drain")),
+            },
+        ],
+        Happening::RemovalFailed { removal, cause } => {
+            vec![warning(about_node(removal), "ScaleDownFailed", removal_failed(removal, cause))]
+        }
+        Happening::InstancesRemoved { instances, error, .. } => {
+            instances.iter().take(PODS_TOLD).map(|id| instance_removed(id, error.as_deref())).collect()
+        }
+        Happening::OrderCancelled { group, error: Some(error), .. } => {
+            let message = format!("Failed to decrease target size for group {group} after scale-up timeout: {error}");
+            vec![warning(STATUS, "FailedToRevertScaleUp", message)]
+        }
+        Happening::NodeRestored { node, uid, error } => {
+            let (subject, reason) =
+                (Subject::Node { name: node.clone(), uid: uid.clone() }, "ClusterAutoscalerCleanup");
+            vec![match error {
+                None => normal(subject, reason, format!("removed {DELETION_TAINT} taint from node {node}")),
+                Some(error) => {
+                    warning(subject, reason, format!("failed to clean {DELETION_TAINT} on node {node}: {error}"))
+                }
+            }]
+        }
+        Happening::Evicted { .. }
+        | Happening::OrderCancelled { error: None, .. }
+        | Happening::NodeDeleted { .. }
+        | Happening::NodeUpdateFailed { .. } => Vec::new(),
+    }
+}
+
+fn removal_begun(Removal { node, moves, utilization, .. }: &Removal) -> Event {
+    if moves.is_empty() {
+        return normal(STATUS, "ScaleDownEmpty", format!("Scale-down: removing empty node {node:?}"));
+    }
+    let (used, pods) = (words::utilization(utilization), some_of(moves.iter().map(|to| &to.pod.key.name), 30));
+    let pods = pods.replace(", ", ",");
+    normal(
+        STATUS,
+        "ScaleDown",
+        format!("Scale-down: removing node {node}, utilization: {used}, pods to reschedule: {pods}"),
+    )
+}
+
+pub(crate) fn removal_failed(removal: &Removal, cause: &RemovalFailure) -> String {
+    let step = if removal.moves.is_empty() { "delete empty node" } else { "drain and delete node" };
+    match cause {
+        RemovalFailure::Taint(error) => format!("failed to mark the node as toBeDeleted/unschedulable: {error}"),
+        RemovalFailure::Needed(why) => {
+            format!("failed to {step}: it has to stay after all: {}", words::stay(why).cause)
+        }
+        RemovalFailure::Drain(error) | RemovalFailure::Cloud(error) => format!("failed to {step}: {error}"),
+        RemovalFailure::OutcomeUnknown(error) => {
+            format!("failed to {step}: {error}; the machine may have gone, so the node stays tainted until reads tell")
+        }
+    }
+}
+
+fn instance_removed(id: &Name, error: Option<&str>) -> Event {
+    match error {
+        None => normal(STATUS, "DeleteUnregistered", format!("Removed unregistered node {id}")),
+        Some(error) => warning(STATUS, "DeleteUnregisteredFailed", format!("Failed to remove node {id}: {error}")),
+    }
+}
