@@ -1,15 +1,21 @@
 //! Decides when to plan, and carries plans out.
 
+mod health;
 mod observer;
+mod publisher;
+mod server;
 mod settings;
 
 use std::sync::Arc;
 
 use cluster::{Api, Store};
+pub use health::HealthLimits;
 use model::Time;
 pub use observer::Observer;
 use planner::{Config, Memory};
 use provider::Provider;
+pub use publisher::{Publisher, PublisherOptions};
+pub use server::{Monitor, serve};
 pub use settings::{DrainSettings, Settings};
 
 /// The controller and all that it acts on. The store must have been listed once.

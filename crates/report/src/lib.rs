@@ -19,7 +19,7 @@ pub mod words;
 pub use document::{to_json, to_yaml};
 pub use explain::{Explanation, explain_node, explain_pod};
 pub use happening::{Happening, RemovalFailure};
-pub use metrics::{Metrics, counter_family};
+pub use metrics::{Gauges, Metrics, counter_family};
 use model::Snapshot;
 use planner::Plan;
 pub use reasons::{reasons, recorded_node, recorded_pod};

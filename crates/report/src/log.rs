@@ -26,7 +26,7 @@ pub struct Line {
 }
 
 impl Line {
-    fn new(level: Level, text: impl AsRef<str>) -> Self {
+    pub fn new(level: Level, text: impl AsRef<str>) -> Self {
         Self { level, text: one_line(text.as_ref()) }
     }
 }
@@ -43,6 +43,11 @@ pub struct Causes(BTreeSet<String>);
 
 /// A line, and what tells its cause from others while the figures in it change.
 type Cause = (String, Line);
+
+/// A message without the words that hold a digit. Times and request ids would make a new cause of each repeat.
+pub fn gist(message: &str) -> String {
+    message.split(' ').filter(|word| !word.contains(|it: char| it.is_ascii_digit())).collect()
+}
 
 fn cause(level: Level, text: String) -> Cause {
     let line = Line::new(level, &text);
@@ -80,9 +85,8 @@ fn cluster(plan: &Plan) -> impl Iterator<Item = Cause> {
             Skip::MaxSize { .. } | Skip::Limits { .. } | Skip::Locked { .. } => Level::Info,
             _ => Level::Warn,
         };
-        // A cloud's errors often hold a request id, which would make each a new cause.
-        let key = format!("group {id} {:?}", std::mem::discriminant(skip));
-        Some((key, Line::new(level, format!("group {id} cannot grow: {}", words::skip(skip)))))
+        let text = format!("group {id} cannot grow: {}", words::skip(skip));
+        Some((format!("{id} {}", gist(&text)), Line::new(level, text)))
     });
     warnings.map(|why| cause(Level::Warn, why.to_string())).chain(known).chain(outside).chain(stopped)
 }

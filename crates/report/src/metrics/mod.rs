@@ -48,6 +48,27 @@ pub struct Metrics {
     gpus: BTreeMap<Name, Labels>,
 }
 
+/// What one plan means for the metrics. It is worked out apart from them, so that their lock is held briefly.
+#[derive(Debug)]
+pub struct Gauges {
+    families: Vec<MetricFamily>,
+    gpus: BTreeMap<Name, Labels>,
+    binding_limits: Vec<Limit>,
+}
+
+impl Gauges {
+    /// The plan should hold the last survey.
+    pub fn of(plan: &Plan, nodes: &BTreeMap<Name, Arc<Node>>, config: &Config, per_group: bool) -> Self {
+        let groups = if per_group { gauges::groups(&plan.groups) } else { Vec::new() };
+        let families = [gauges::cluster(plan, nodes, config), gauges::scale_down(plan), groups];
+        Self {
+            families: families.into_iter().flatten().collect(),
+            gpus: plan.groups.iter().filter_map(gpu_labels).collect(),
+            binding_limits: events::binding_limits(plan).into_iter().cloned().collect(),
+        }
+    }
+}
+
 impl Default for Metrics {
     fn default() -> Self {
         let mut metrics = Self {
@@ -114,13 +135,9 @@ impl Metrics {
         }
     }
 
-    /// Sets the gauges. The plan should hold the last survey.
-    pub fn show(&mut self, plan: &Plan, nodes: &BTreeMap<Name, Arc<Node>>, config: &Config, per_group: bool) {
-        let groups = if per_group { gauges::groups(&plan.groups) } else { Vec::new() };
-        self.gauges =
-            gauges::cluster(plan, nodes, config).into_iter().chain(gauges::scale_down(plan)).chain(groups).collect();
-        self.gpus = plan.groups.iter().filter_map(gpu_labels).collect();
-        for limit in events::binding_limits(plan) {
+    pub fn show(&mut self, gauges: Gauges) {
+        (self.gauges, self.gpus) = (gauges.families, gauges.gpus);
+        for limit in gauges.binding_limits {
             let reason = match limit {
                 Limit::Cores { .. } => "CpuResourceLimit",
                 Limit::MemoryGib { .. } => "MemoryResourceLimit",
@@ -149,8 +166,14 @@ impl Metrics {
         self.add(ERRORS, &[("type", CLOUD_ERROR)], failed.into());
     }
 
-    pub fn provider_called(&mut self, call: &str, result: &str) {
+    pub fn provider_called(&mut self, call: &str, result: &str, took: Duration, now: Time) {
         self.add(CLOUD_CALLS, &[("call", call), ("result", result)], 1);
+        let function = match call {
+            "increase" => "scaleUp:increase",
+            "remove" => "scaleDown:nodeDeletion",
+            _ => return,
+        };
+        self.timings.entry(function).or_default().observe(took, now);
     }
 
     pub fn machines_failed(&mut self, failed: &ScaleUpFailure) {

@@ -13,7 +13,7 @@ use crate::{
     REASONS_KEY, STATUS_KEY, events,
     reasons::{Activity, recorded_cluster, recorded_group},
     to_yaml,
-    words::{MAX_ERROR_BYTES, Why, truncated},
+    words::{MAX_ERROR_BYTES, Why, one_line, truncated},
 };
 
 /// With the saved state and the reasons, it must fit a ConfigMap's MiB.
@@ -154,9 +154,10 @@ pub(crate) fn bought(plan: &Plan, group: &GroupStatus) -> u32 {
 }
 
 impl Status {
-    /// Before the first decision.
-    pub fn initializing(now: Time) -> Self {
-        Self { time: stamp(&now.to_string()), autoscaler_status: INITIALIZING.to_owned(), ..Self::default() }
+    /// Before the first decision. `message` may say what holds that up.
+    pub fn initializing(now: Time, message: &str) -> Self {
+        let (time, message) = (stamp(&now.to_string()), truncated(&one_line(message), MAX_ERROR_BYTES));
+        Self { time, autoscaler_status: INITIALIZING.to_owned(), message, ..Self::default() }
     }
 
     /// The state that a plan found, without times: two are equal unless something has changed.
