@@ -1,0 +1,129 @@
+//! Reads the command line, with the syntax of Go's pflag.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, FromArgMatches, Subcommand, error::ErrorKind};
+use model::{document::closest, parse_go_bool};
+
+use crate::{
+    commands::Command,
+    flags::{self, Given},
+};
+
+pub const NAME: &str = "cluster-autoscaler";
+const STRAY_WORDS: &str = "stray words";
+
+const PROVIDER: &[&str] = &["cloud-provider", "cloud-config", "node-groups"];
+const CLUSTER: &[&str] = &["kubeconfig", "context"];
+const PLANNING: &[&str] = &[
+    "nodes",
+    "max-nodes-total",
+    "expander",
+    "balance-similar-node-groups",
+    "scale-down-enabled",
+    "scale-down-utilization-threshold",
+    "consolidation",
+];
+const RUNNING: &[&str] = &["namespace", "scale-down-unneeded-time", "dry-run", "address", "v"];
+
+pub enum Invocation {
+    Controller { given: Given, stray_words: Vec<String> },
+    Command { given: Given, command: Command },
+}
+
+/// The flags that a command's help shows. It accepts all the others too. `None` if it takes none.
+fn shown_flags(command: &str) -> Option<Vec<&'static str>> {
+    Some(match command {
+        NAME => [PROVIDER, CLUSTER, PLANNING, RUNNING].concat(),
+        "simulate" | "explain" | "snapshot" => [PROVIDER, CLUSTER, PLANNING].concat(),
+        "doctor" => [PROVIDER, CLUSTER, &["nodes", "namespace"]].concat(),
+        "status" => [CLUSTER, &["namespace", "status-config-map-name"]].concat(),
+        _ => return None,
+    })
+}
+
+/// With `whole`, every flag that has an effect is shown, as completions need.
+pub fn definition(whole: bool) -> clap::Command {
+    let with_flags = |command: clap::Command| {
+        let Some(shown) = shown_flags(command.get_name()) else { return command };
+        let is_autoscaler_namespace = |name: &str| name == "namespace" && shown.contains(&name);
+        let args = flags::rows().map(|row| {
+            let name = row.name();
+            let visible = shown.contains(&name.as_str()) || (whole && row.works());
+            if is_autoscaler_namespace(&name) { row.arg().short('n') } else { row.arg().hide(!visible) }
+        });
+        command.args(args).after_help("These are the common flags. `cluster-autoscaler flags` lists them all.")
+    };
+    let root = clap::Command::new(NAME)
+        .bin_name(NAME)
+        .version(env!("CARGO_PKG_VERSION"))
+        .override_usage(
+            "cluster-autoscaler [FLAGS]            Run the controller\n       cluster-autoscaler COMMAND [FLAGS]",
+        )
+        .args_conflicts_with_subcommands(true)
+        .arg(Arg::new(STRAY_WORDS).action(ArgAction::Append).hide(true));
+    with_flags(Command::augment_subcommands(root).mut_subcommands(with_flags))
+        .about("Grows and shrinks the node groups of a Kubernetes cluster")
+}
+
+/// `arguments` begin with the program's name.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation, clap::Error> {
+    let mut definition = definition(false);
+    let commands: Vec<String> = definition.get_subcommands().map(|command| command.get_name().to_owned()).collect();
+    let mut arguments: Vec<OsString> = arguments.into_iter().map(with_dashes).collect();
+
+    // As with kubectl, flags may come before the command. A mistyped command must never start the controller.
+    if let Some((at, word)) = first_word(&arguments).filter(|(_, word)| parse_go_bool(word).is_none()) {
+        match closest(&word, commands.iter().map(String::as_str).chain(["help"])) {
+            Some(command) if command == word => arguments[1..=at].rotate_right(1),
+            Some(command) => {
+                let message = format!("there is no command '{word}'; did you mean '{command}'?");
+                return Err(definition.error(ErrorKind::InvalidSubcommand, message));
+            }
+            None => {}
+        }
+    }
+    // Upstream's flags must go on reading such a value as a stray word, but this one would turn deletions on.
+    if arguments
+        .windows(2)
+        .any(|pair| pair[0] == "--consolidation" && pair[1].to_str().and_then(parse_go_bool) == Some(false))
+    {
+        return Err(definition.error(ErrorKind::NoEquals, "a bool's value needs '=': write --consolidation=false"));
+    }
+
+    let matches = definition.try_get_matches_from_mut(arguments)?;
+    Ok(match matches.subcommand() {
+        Some((_, own)) => {
+            Invocation::Command { given: Given::from_matches(own), command: Command::from_arg_matches(&matches)? }
+        }
+        None => Invocation::Controller {
+            given: Given::from_matches(&matches),
+            stray_words: matches.get_many(STRAY_WORDS).into_iter().flatten().cloned().collect(),
+        },
+    })
+}
+
+/// `_` in a flag's name is the same as `-`.
+fn with_dashes(argument: OsString) -> OsString {
+    let Some(flag) = argument.to_str().filter(|text| text.starts_with("--")) else { return argument };
+    let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+    (name.replace('_', "-") + value).into()
+}
+
+/// The first word that is neither a flag nor a flag's value, with its position.
+fn first_word(arguments: &[OsString]) -> Option<(usize, String)> {
+    let takes_value = |word: &str| match word.strip_prefix("--") {
+        Some(name) => flags::rows().any(|row| row.name() == name && !row.is_switch()),
+        None => ["-v", "-n", "-o", "-f"].contains(&word),
+    };
+    let mut words = arguments.iter().map(|word| word.to_string_lossy()).enumerate().skip(1);
+    while let Some((at, word)) = words.next().filter(|(_, word)| word != "--") {
+        if !word.starts_with('-') {
+            return Some((at, word.into_owned()));
+        }
+        if takes_value(&word) {
+            words.next();
+        }
+    }
+    None
+}

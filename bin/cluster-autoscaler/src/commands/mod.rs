@@ -1,0 +1,109 @@
+//! The commands. None of them changes the cluster or the cloud.
+
+mod doctor;
+mod explain;
+mod progress;
+mod simulate;
+mod snapshot;
+mod status;
+mod world;
+
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use clap::{Args, Subcommand, ValueEnum};
+use clap_complete::Shell;
+use cluster::{Client, Connection};
+use report::Style;
+use serde::Serialize;
+use tracing::Level;
+
+use crate::{
+    command_line,
+    flags::{self, Flags, Given},
+    logging,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what the autoscaler would do, to a live cluster or to files
+    Simulate(simulate::Simulate),
+    /// Say why a pod is pending or why a node stays
+    Explain(explain::Explain),
+    /// Show the state of the running autoscaler's node groups
+    Status(status::Status),
+    /// Check credentials, permissions and node groups
+    Doctor(doctor::Doctor),
+    /// Write a file from which `simulate` replays the cluster's state
+    Snapshot(snapshot::Snapshot),
+    /// List every flag
+    Flags,
+    /// Print the completions for a shell
+    Completion { shell: Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Args)]
+struct Output {
+    /// The format of the output
+    #[arg(short = 'o', long = "output", value_name = "format", default_value = "text")]
+    format: Format,
+}
+
+impl Output {
+    fn render<T: Serialize>(&self, value: &T, text: impl FnOnce(&T, Style) -> String) -> String {
+        match self.format {
+            Format::Text => text(value, style()),
+            Format::Json => report::to_json(value),
+            Format::Yaml => report::to_yaml(value),
+        }
+    }
+}
+
+impl Command {
+    pub async fn run(self, given: &Given) -> anyhow::Result<ExitCode> {
+        let flags = Flags::new(given)?;
+        logging::start(&flags, Level::WARN)?;
+        match self {
+            Self::Simulate(command) => command.run(given).await?,
+            Self::Explain(command) => command.run(given, &flags).await?,
+            Self::Status(command) => command.run(&flags).await?,
+            Self::Doctor(command) => return command.run(given, &flags).await,
+            Self::Snapshot(command) => command.run(given).await?,
+            Self::Flags => print(&flags::page())?,
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut command_line::definition(true), command_line::NAME, &mut script);
+                io::stdout().write_all(&script)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Finds the cluster as kubectl does.
+async fn connect(flags: &Flags) -> anyhow::Result<Client> {
+    Ok(Connection { like_kubectl: true, ..flags.connection() }.connect().await?)
+}
+
+/// Ends the text with one line break.
+fn print(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", text.trim_end_matches('\n'))
+}
+
+/// Colours only on a terminal.
+fn style() -> Style {
+    let refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let capable = io::stdout().is_terminal() && env::var_os("TERM").is_none_or(|terminal| terminal != "dumb");
+    let width = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    Style { colour: capable && !refused, width: width.unwrap_or(Style::default().width) }
+}

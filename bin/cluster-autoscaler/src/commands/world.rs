@@ -1,0 +1,156 @@
+//! Gathers what one decision reads, from a live cluster, a provider, files and flags.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use cluster::Client;
+use manifests::{Capture, Input, Inventory, groups};
+use model::{Cloud, Cluster, Group, GroupSpec, Snapshot, Time};
+use planner::{Config, Memory, Plan};
+
+use super::{connect, progress::ProgressLine};
+use crate::{
+    flags::{Flags, Given},
+    providers,
+};
+
+const EXAMPLE: &str = include_str!("../../../../examples/scenarios/shop.yaml");
+const PRIORITY_CLASSES: &str = "/apis/scheduling.k8s.io/v1/priorityclasses";
+/// What `--gpu-total` goes by where no provider names a label. NVIDIA's feature discovery sets it.
+const GPU_MODEL_LABEL: &str = "nvidia.com/gpu.product";
+
+#[derive(Args, Default)]
+pub struct Sources {
+    /// Manifests, a dump or a snapshot: a file, a folder, or - for standard input
+    #[arg(short = 'f', long = "filename", value_name = "file")]
+    files: Vec<PathBuf>,
+    /// Use a scenario that is built in
+    #[arg(long)]
+    example: bool,
+    /// Read the cluster as well as the files, as --kubeconfig and --context also ask
+    #[arg(long)]
+    live: bool,
+    /// The namespace of pods and manifests that name none
+    #[arg(short = 'n', long, value_name = "name")]
+    pub workload_namespace: Option<String>,
+}
+
+pub struct World {
+    pub snapshot: Snapshot,
+    pub config: Config,
+    pub now: Time,
+    /// What was assumed or left out.
+    pub notes: Vec<String>,
+    /// Of pods and manifests that name none.
+    pub namespace: String,
+    /// With the objects only if the inventory kept them.
+    pub capture: Capture,
+}
+
+impl World {
+    pub fn plan(&self) -> Plan {
+        planner::plan(&self.snapshot, &mut Memory::default(), &self.config, self.now)
+    }
+}
+
+impl Sources {
+    pub fn has_files(&self) -> bool {
+        self.example || !self.files.is_empty()
+    }
+
+    /// Bad flags and files are reported before anything is contacted.
+    pub async fn load(&self, given: &Given, mut inventory: Inventory) -> anyhow::Result<World> {
+        let mut input = self.read_files()?;
+        let mut replayed = input.capture.take();
+        let given = replayed.as_ref().map_or_else(|| given.clone(), |capture| given.over(&capture.flags));
+        let flags = Flags::new(&given)?;
+        let captured_groups = replayed.as_ref().map(|capture| capture.node_groups.clone()).unwrap_or_default();
+        let specs = groups::merge([captured_groups, input.groups.clone(), flags.group_specs()?]);
+        let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
+        inventory.notes = flags.warnings(&given, false)?;
+        let provider = providers::connect(&flags).await?;
+
+        let mut namespace = "default".to_owned();
+        let names_cluster = flags.kubeconfig.is_some() || flags.context.is_some() || flags.kubernetes.is_some();
+        match (&replayed, self.live || names_cluster || !self.has_files()) {
+            (Some(_), true) => bail!("a snapshot takes the place of a cluster: leave out the flags that name one"),
+            (Some(capture), false) => inventory.restore(capture),
+            (None, true) => {
+                let client = connect(&flags).await?;
+                read_cluster(&client, &flags, &mut inventory).await?;
+                if self.has_files() || inventory.keeps_objects() {
+                    read_priority_classes(&client, &mut inventory).await;
+                }
+                namespace = client.default_namespace().to_owned();
+            }
+            (None, false) => {}
+        }
+        let namespace = self.workload_namespace.clone().unwrap_or(namespace);
+        inventory.apply(&input, &namespace)?;
+
+        let now = replayed.as_ref().map_or_else(crate::now, |capture| capture.time);
+        let provided = match provider {
+            Some(provider) => Some(read_cloud(provider, &inventory.cluster).await?),
+            None => replayed.as_mut().and_then(|capture| capture.cloud.take()),
+        };
+        let mut capture = inventory.capture();
+        (capture.time, capture.flags, capture.node_groups) = (now, given.planning(), specs);
+        capture.cloud.clone_from(&provided);
+
+        let (flaws, Inventory { cluster, mut notes, .. }) = (inventory.flaws(), inventory);
+        notes.extend(flaws);
+        let mut cloud = complete(provided, &mut config, &cluster, &mut notes)?;
+        cloud.groups.iter_mut().for_each(|group| Arc::make_mut(group).read_at = now);
+        Ok(World { snapshot: Snapshot { cluster, cloud }, config, now, notes, namespace, capture })
+    }
+
+    fn read_files(&self) -> Result<Input, manifests::Error> {
+        let mut input = Input::default();
+        if self.example {
+            input.read_text("the example", EXAMPLE)?;
+        }
+        self.files.iter().try_for_each(|path| input.read_path(path))?;
+        Ok(input)
+    }
+}
+
+pub async fn read_cluster(client: &Client, flags: &Flags, inventory: &mut Inventory) -> Result<(), cluster::Error> {
+    let (scope, mut line) = (flags.scope(), ProgressLine::new());
+    let listing = client.read_cluster(&scope, |kind, json| inventory.observe(kind, json), |at| line.show(at));
+    inventory.cluster.forbidden = listing.await?;
+    Ok(())
+}
+
+/// Stored pods carry their priority, so only pods from files need these. One whose class stays unknown gets a note.
+async fn read_priority_classes(client: &Client, inventory: &mut Inventory) {
+    let list = client.get(PRIORITY_CLASSES).await.ok().flatten().unwrap_or_default();
+    for class in list["items"].as_array().into_iter().flatten() {
+        let _ = inventory.add_priority_class(class);
+    }
+}
+
+pub async fn read_cloud(provider: Arc<dyn provider::Provider>, cluster: &Cluster) -> anyhow::Result<Cloud> {
+    let nodes: Vec<_> = cluster.nodes.values().cloned().collect();
+    provider::with_deadlines(provider, |_, _, _| {}).refresh(&nodes).await.context("cannot read the node groups")
+}
+
+/// Joins the provider's groups to those of `--node-groups`. With neither, it infers them.
+fn complete(
+    provided: Option<Cloud>,
+    config: &mut Config,
+    cluster: &Cluster,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Cloud> {
+    let specs: &mut [GroupSpec] = &mut config.groups;
+    let groups: Vec<Group> = match provided {
+        Some(mut cloud) => {
+            groups::add_planned(&mut cloud, specs, notes);
+            return Ok(cloud);
+        }
+        None if specs.is_empty() => groups::inferred(cluster, notes),
+        None => groups::described(specs, cluster, notes).map_err(|cause| anyhow!("nodeGroups: {cause}"))?,
+    };
+    let gpu_label = (!config.limits.gpus.is_empty()).then(|| GPU_MODEL_LABEL.into());
+    Ok(Cloud { groups: groups.into_iter().map(Arc::new).collect(), gpu_label, ..Cloud::default() })
+}

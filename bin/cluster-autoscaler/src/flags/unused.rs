@@ -1,0 +1,116 @@
+//! Flags that are accepted so that existing manifests go on working, but that nothing reads.
+
+use std::time::Duration;
+
+use super::{Effect, Row, value::List};
+
+macro_rules! unused {
+    ($($effect:ident { $($(#[doc = $help:literal])* $field:ident: $type:ty = $default:literal,)* })*) => {
+        pub(super) const ROWS: &[Row] =
+            &[$($(Row::new::<$type>(stringify!($field), $default, Effect::$effect, concat!($($help),*)),)*)*];
+    };
+}
+
+unused! {
+    Always {
+        /// Every decision serves all pending pods, across groups.
+        salvo_scale_up: bool = "false",
+        /// There are no rounds to limit.
+        salvo_scale_up_budget: Duration = "1m",
+        /// A new node is expected to run every DaemonSet that admits it.
+        force_ds: bool = "false",
+        /// Requests to different groups are sent together.
+        parallel_scale_up: bool = "false",
+    }
+    MissingGuard {
+        /// The spare nodes that CapacityBuffers ask for are neither bought nor kept.
+        capacity_buffer_pod_injection_enabled: bool = "false",
+        /// The nodes that ProvisioningRequests book are neither bought nor kept.
+        enable_provisioning_requests: bool = "false",
+    }
+    Missing {
+        /// No node group is created or deleted.
+        async_node_groups: bool = "false",
+        /// The status of CapacityBuffers is not filled in.
+        capacity_buffer_controller_enabled: bool = "false",
+        /// CapacityBuffers are not read.
+        capacity_buffer_pod_dry_run_enabled: bool = "true",
+        /// CapacityQuotas do not limit scale-up.
+        capacity_quotas_enabled: bool = "false",
+        /// ProvisioningRequests are not answered.
+        check_capacity_batch_processing: bool = "false",
+        /// ProvisioningRequests are not answered.
+        check_capacity_processor_instance: String = "",
+        /// ProvisioningRequests are not answered.
+        check_capacity_provisioning_request_batch_timebox: Duration = "10s",
+        /// ProvisioningRequests are not answered.
+        check_capacity_provisioning_request_max_batch_size: i64 = "10",
+        /// ProvisioningRequests are not answered.
+        provisioning_request_initial_backoff_time: Duration = "1m",
+        /// ProvisioningRequests are not answered.
+        provisioning_request_max_backoff_cache_size: i64 = "1000",
+        /// ProvisioningRequests are not answered.
+        provisioning_request_max_backoff_time: Duration = "10m",
+        /// /snapshotz is not served: use the `snapshot` command.
+        debugging_snapshot_enabled: bool = "false",
+        /// ResourceClaims are not simulated, whichever way it is set.
+        enable_dynamic_resource_allocation: bool = "true",
+        /// Nodes are bought only for pods that exist.
+        enable_proactive_scaleup: bool = "false",
+        /// Nodes are bought only for pods that exist.
+        pod_injection_limit: i64 = "5000",
+        /// No expander is called over gRPC.
+        grpc_expander_cert: String = "",
+        /// No expander is called over gRPC.
+        grpc_expander_url: String = "",
+        /// The metric node_removal_latency_seconds is not exported.
+        node_removal_latency_tracking_enabled: bool = "false",
+        /// The file is not read: the filters of the default scheduler are simulated.
+        scheduler_config_file: String = "",
+    }
+    Inert {
+        add_dir_header: bool = "false",
+        alsologtostderrthreshold: String = "INFO",
+        aws_use_static_instance_list: bool = "false",
+        bulk_mig_instances_listing_enabled: bool = "false",
+        cloud_provider_gce_l7lb_src_cidrs: String = "",
+        cloud_provider_gce_lb_src_cidrs: String = "",
+        cluster_snapshot_parallelism: i64 = "16",
+        enable_csi_node_aware_scheduling: bool = "false",
+        enable_graceful_degradation: bool = "false",
+        enable_inter_pod_affinity_hostname_fast_path: bool = "false",
+        fastpath_binpacking_enabled: bool = "false",
+        feature_gates: List = "",
+        gce_concurrent_refreshes: i64 = "1",
+        gce_expander_ephemeral_storage_support: bool = "true",
+        gce_mig_instances_min_refresh_wait_time: Duration = "5s",
+        kube_api_content_type: String = "",
+        leader_elect_resource_namespace: String = "",
+        legacy_stderr_threshold_behavior: bool = "false",
+        log_backtrace_at: String = "",
+        log_dir: String = "",
+        log_file_max_size: i64 = "1800",
+        log_flush_frequency: Duration = "5s",
+        log_json_info_buffer_size: String = "0",
+        log_json_split_stream: bool = "false",
+        log_text_info_buffer_size: String = "0",
+        log_text_split_stream: bool = "false",
+        max_autoprovisioned_node_group_count: i64 = "15",
+        max_node_skip_eval_time_tracker_enabled: bool = "false",
+        node_autoprovisioning_enabled: bool = "false",
+        one_output: bool = "false",
+        parallel_drain: bool = "true",
+        pending_pods_batching_timeout: Duration = "4m",
+        predicate_parallelism: i64 = "4",
+        profiling: bool = "false",
+        regional: bool = "false",
+        scale_down_candidates_pool_min_count: i64 = "50",
+        scale_down_candidates_pool_ratio: f64 = "0.1",
+        scale_down_non_empty_candidates_count: i64 = "30",
+        scheduler_verbosity: i64 = "0",
+        skip_headers: bool = "false",
+        skip_log_headers: bool = "false",
+        stderrthreshold: String = "INFO",
+        vmodule: String = "",
+    }
+}
