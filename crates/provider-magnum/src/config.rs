@@ -196,3 +196,6 @@ impl Global {
             .ok_or_else(|| format!("{needed_by} needs domain-name or domain-id"))
     }
 }
+
+#[cfg(test)]
+mod tests;

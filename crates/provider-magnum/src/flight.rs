@@ -74,7 +74,8 @@ impl Flight {
     ) -> Option<Outcome> {
         let waited = began.checked_duration_since(self.sent)?;
         let (stack, Resize { count, names }) = (&roster.stack, &self.resize);
-        let is_ours = stack.count == *count && (names.is_empty() || stack.names == *names);
+        let in_force = if names.is_empty() { &self.stack_before.names } else { names };
+        let is_ours = stack.count == *count && stack.names == *in_force;
         self.started |= is_ours && *stack != self.stack_before;
         if !self.started {
             // When Heat refuses, Magnum marks the group as failed with a reason that the stack does not have.

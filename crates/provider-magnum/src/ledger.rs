@@ -7,6 +7,7 @@ use std::{
 };
 
 use model::{LaunchFailure, NodesFlag};
+use provider::Error;
 
 use crate::{
     flight::{Flight, Outcome},
@@ -28,6 +29,8 @@ pub struct Ledger {
     /// As of the last refresh.
     pub nodes: Arc<Nodes>,
     pub flavors: HashMap<String, Flavor>,
+    /// Nova's last failure, and when it ended.
+    pub nova_failure: Option<(Error, Instant)>,
     /// Resizes by outcome.
     pub outcomes: BTreeMap<&'static str, u64>,
 }

@@ -7,6 +7,8 @@
 
 mod api;
 mod config;
+#[cfg(feature = "fake")]
+pub mod fake;
 mod flight;
 mod gcfg;
 mod heat;

@@ -1,7 +1,7 @@
 //! Nova's flavors and servers.
 
 use cloud_http::StatusCode;
-use provider::{Error, Result};
+use provider::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub struct Flavor {
 
 impl Api {
     /// Magnum keeps the flavor as the user typed it, and Nova looks up only ids.
-    pub async fn flavor(&self, id_or_name: &str) -> Result<Flavor> {
+    pub async fn flavor(&self, id_or_name: &str) -> Result<Option<Flavor>> {
         #[derive(Deserialize)]
         struct One {
             flavor: Flavor,
@@ -36,7 +36,7 @@ impl Api {
 
         let reply = self.read(Service::Nova.at(&["flavors", id_or_name]), Some(StatusCode::NOT_FOUND)).await?;
         if reply.status.is_success() {
-            return Ok(reply.json::<One>()?.flavor);
+            return Ok(Some(reply.json::<One>()?.flavor));
         }
         let flavors = all_pages(|marker| async move {
             let query: Vec<_> = marker.iter().map(|marker| ("marker", &**marker)).collect();
@@ -44,8 +44,7 @@ impl Api {
             let next = page.flavors_links.and(page.flavors.last()).map(|last| last.id.clone());
             Ok((page.flavors, next))
         });
-        let found = flavors.await?.into_iter().find(|flavor| flavor.name == id_or_name);
-        found.ok_or_else(|| Error::other(format!("Nova has no flavor {id_or_name:?}")))
+        Ok(flavors.await?.into_iter().find(|flavor| flavor.name == id_or_name))
     }
 
     /// True only if Nova itself says so of this very server. Any proxy can answer 404.

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, stream};
 use model::{
     Cloud, Failure, Group, Instance, InstanceState, LaunchFailure, Node, NodeMatch, Template, well_known::ARCH,
 };
 use provider::{Error, Result};
+use tokio::time::timeout;
 
 use crate::{
     Magnum,
@@ -16,10 +17,11 @@ use crate::{
     matching::Nodes,
     roster::{Member, Roster, State, failure},
     template,
+    write::why_group_is_locked,
 };
 
 const GPU_LABEL: &str = "magnum.openstack.org/gpu";
-const GROUPS_AT_ONCE: usize = 4;
+const READS_AT_ONCE: usize = 4;
 
 /// Listing members is slow in Heat, so a refresh skips it for a finished stack that has not changed. A write never does.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,13 +42,14 @@ impl Magnum {
             ledger.groups.retain(|uuid, _| listed.iter().any(|group| group.uuid == *uuid));
         }
         let arch = common_arch(nodes);
-        let reads: Vec<_> = handles.iter().map(|handle| self.read_group(&cluster, handle, arch)).collect();
-        let reads: Vec<_> = stream::iter(reads).buffered(GROUPS_AT_ONCE).collect().await;
+        let reads = a_few_at_once(handles.iter().map(|handle| self.read_group(&cluster, handle, arch)).collect()).await;
         for (handle, read) in handles.iter().zip(reads) {
             groups.extend(read.unwrap_or_else(|error| Some(unreadable(&handle.id, error.message))));
         }
+        let locked = self.why_cluster_is_locked(&self.ledger(), &cluster);
+        let lock = |group: Group| Arc::new(Group { locked: group.locked.or(locked.clone()), ..group });
         Ok(Cloud {
-            groups: groups.into_iter().map(Arc::new).collect(),
+            groups: groups.into_iter().map(lock).collect(),
             gpu_label: Some(GPU_LABEL.into()),
             request_lag: self.waits.queue,
             ..Cloud::default()
@@ -105,10 +108,9 @@ impl Magnum {
         let roster = self.read_roster(&group, began, Members::Cached).await?;
         let joined = self.ledger().nodes.joined(&roster);
         let instances = roster.members.iter().map(|member| self.instance(&group, &roster, member, &joined));
-        let (instances, template) = tokio::join!(join_all(instances), self.template(&group, arch));
+        let (instances, template) = tokio::join!(a_few_at_once(instances.collect()), self.template(&group, arch));
 
         let mut ledger = self.ledger();
-        let locked = self.why_locked(&ledger, cluster, &group, &roster);
         let record = ledger.record(&group.uuid);
         let template_error = template.as_ref().err().map(Error::to_string);
         if let Some(error) = template_error.as_ref().filter(|_| template_error != record.template_error) {
@@ -123,7 +125,7 @@ impl Magnum {
             instances,
             template: template.ok(),
             launch_failure: record.lost.clone().or_else(|| stack_failure(&roster)),
-            locked,
+            locked: why_group_is_locked(&group, &roster),
             ..Group::default()
         }))
     }
@@ -199,7 +201,7 @@ impl Magnum {
     /// Heat does not notice when a server is deleted behind its back.
     async fn deleted_by_hand(&self, member: &Member) -> Option<Failure> {
         let server = member.server.as_ref()?;
-        let gone = self.api.server_is_gone(server).await;
+        let gone = self.ask_nova(self.api.server_is_gone(server)).await;
         let gone = gone.inspect_err(|error| tracing::debug!(%error, server, "cannot look a server up")).ok()?;
         gone.then(|| failure("SERVER_DELETED", &format!("server {server} was deleted outside Heat")))
     }
@@ -209,12 +211,27 @@ impl Magnum {
         let known = self.ledger().flavors.get(name).cloned();
         let flavor = match known {
             Some(flavor) => flavor,
-            None => self.api.flavor(name).await?,
+            None => (self.ask_nova(self.api.flavor(name)).await?)
+                .ok_or_else(|| Error::other(format!("Nova has no flavor {name:?}")))?,
         };
         self.ledger().flavors.insert(name.clone(), flavor.clone());
         let token = self.api.keystone.token().await?;
         template::build(group, &flavor, token.region.as_deref(), arch).map_err(Error::other)
     }
+
+    /// Scaling does not depend on Nova, so after a failure it is left alone for a while rather than slow each refresh.
+    async fn ask_nova<T>(&self, question: impl Future<Output = Result<T>>) -> Result<T> {
+        let last = self.ledger().nova_failure.clone();
+        if let Some((error, _)) = last.filter(|(_, at)| at.elapsed() < self.waits.after_failures(1)) {
+            return Err(error);
+        }
+        let answer = timeout(self.waits.request, question).await.unwrap_or(Err(Error::other("Nova does not answer")));
+        answer.inspect_err(|error| self.ledger().nova_failure = Some((error.clone(), Instant::now())))
+    }
+}
+
+async fn a_few_at_once<T>(reads: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(reads).buffered(READS_AT_ONCE).collect().await
 }
 
 fn unreadable(id: &str, error: String) -> Group {

@@ -148,3 +148,6 @@ pub fn failure(code: &str, reason: &str) -> Failure {
         message: one_line(if reason.is_empty() { code } else { reason }),
     }
 }
+
+#[cfg(test)]
+mod tests;

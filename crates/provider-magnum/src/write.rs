@@ -51,7 +51,7 @@ impl Magnum {
         let roster = self.read_roster(&group, began, Members::Fresh).await?;
 
         let mut ledger = self.ledger();
-        if let Some(reason) = self.why_locked(&ledger, &cluster, &group, &roster) {
+        if let Some(reason) = self.why_cluster_is_locked(&ledger, &cluster).or(why_group_is_locked(&group, &roster)) {
             return Err(Error::new(ErrorKind::Throttled, reason));
         }
         let joined = ledger.nodes.joined(&roster);
@@ -76,21 +76,19 @@ impl Magnum {
         self.read_roster(&group, began, Members::Cached).await.map(drop)
     }
 
-    /// Magnum's queue holds one resize of the cluster at a time, and each stack one update: overlapping updates
-    /// cancel each other and lose names. Stacks are independent, so a slow build holds up only its own group.
-    pub(crate) fn why_locked(
-        &self,
-        ledger: &Ledger,
-        cluster: &Cluster,
-        group: &NodeGroup,
-        roster: &Roster,
-    ) -> Option<String> {
-        let in_flight = ledger.groups.get(&group.uuid).is_some_and(|record| record.flight.is_some());
-        let from_outside = group.is("UPDATE_IN_PROGRESS") && group.node_count != roster.stack.count;
-        cluster.why_it_drops_resizes().or_else(|| match ledger.queued(self.waits.queue) {
-            _ if roster.busy => Some(format!("Heat is updating stack {}", roster.stack.name)),
-            Some(queued) => Some(format!("a resize of {} is queued in Magnum", queued.id)),
-            None => (in_flight || from_outside).then(|| "Magnum is passing a resize on to Heat".to_owned()),
-        })
+    /// Magnum's queue holds one resize of the cluster at a time.
+    pub(crate) fn why_cluster_is_locked(&self, ledger: &Ledger, cluster: &Cluster) -> Option<String> {
+        let queued = ledger.queued(self.waits.queue).map(|it| format!("a resize of {} is queued in Magnum", it.id));
+        cluster.why_it_drops_resizes().or(queued)
     }
+}
+
+/// A stack takes one update at a time, as overlapping ones cancel each other and lose names.
+/// Stacks are independent, so a slow build holds up only its own group.
+pub fn why_group_is_locked(group: &NodeGroup, roster: &Roster) -> Option<String> {
+    if roster.busy {
+        return Some(format!("Heat is updating stack {}", roster.stack.name));
+    }
+    let on_its_way = group.is("UPDATE_IN_PROGRESS") && group.node_count != roster.stack.count;
+    on_its_way.then(|| "Magnum is passing a resize on to Heat".to_owned())
 }

@@ -1,0 +1,7 @@
+//! The provider against a fake OpenStack and, on request, against the real services.
+
+mod access;
+mod contract;
+mod groups;
+mod resizing;
+mod scene;
