@@ -5,6 +5,8 @@
 
 mod inbox;
 mod scribe;
+#[cfg(test)]
+mod tests;
 
 use std::{io, sync::Arc, time::Duration};
 

@@ -1,0 +1,8 @@
+//! Renders plans that are written out here, so that the words are tested apart from the planner.
+
+mod browser;
+mod events;
+mod metrics;
+mod plans;
+mod sample;
+mod status;
