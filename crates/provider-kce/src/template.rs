@@ -1,0 +1,122 @@
+//! What a new node of a group looks like.
+//!
+//! It rests on the published `kec` actions. The `kce` actions, which may no longer be served, add the project and
+//! the taints.
+
+use std::collections::BTreeSet;
+
+use model::{Labels, Resources, Taint, Template, well_known::*};
+use provider::{Error, Result};
+use scaling_group::{Cache, Record, Warnings};
+
+use crate::{
+    client::{Call, Client, is_refusal},
+    config::{Config, GroupConfig},
+};
+
+const GIB: i64 = 1 << 30;
+/// The kubelet's default eviction threshold; kubeadm reserves nothing else.
+const EVICTION_MEMORY: i64 = 100 << 20;
+
+#[derive(Default)]
+pub struct Catalog {
+    infos: Cache<Record>,
+    configurations: Cache<Record>,
+    taints: Cache<Record>,
+    warnings: Warnings,
+}
+
+impl Catalog {
+    /// The projects to search for the group's machines and launch configuration.
+    pub async fn projects(&self, client: &Client, config: &Config, group: &GroupConfig) -> BTreeSet<String> {
+        let own = self.info(client, group).await.and_then(|info| info.text("ProjectId"));
+        config.projects.iter().cloned().chain(own).collect()
+    }
+
+    pub async fn template(
+        &self,
+        client: &Client,
+        group: &GroupConfig,
+        projects: &BTreeSet<String>,
+        status: &Record,
+    ) -> Result<Template> {
+        let launch = match self.configuration(client, status, projects).await {
+            Ok(launch) => launch,
+            Err(error) => self.info(client, group).await.ok_or(error)?,
+        };
+        let amount = |field| launch.count(field).map(|amount| i64::from(amount.min(100_000)));
+        let (cores, memory) = (amount("Cpu")?, amount("Mem")? * GIB);
+        let (gpus, disk) = (amount("Gpu").unwrap_or(0), amount("SystemDiskSize").unwrap_or(0) * GIB);
+        if cores == 0 || memory == 0 {
+            return Err(Error::other("the launch configuration gives no CPU or no memory"));
+        }
+        let offer = |memory, disk| {
+            Resources::from_iter([
+                (CPU, cores * 1000),
+                (MEMORY, memory),
+                (EPHEMERAL_STORAGE, disk),
+                (NVIDIA_GPU, gpus),
+                (PODS, 110),
+            ])
+        };
+        // The kernel keeps about a twentieth of the memory, and the kubelet a tenth of the disk.
+        let allocatable = offer(memory - memory / 20 - EVICTION_MEMORY, disk - disk / 10);
+
+        let platform =
+            [(OS, "linux"), (ARCH, "amd64"), ("beta.kubernetes.io/os", "linux"), ("beta.kubernetes.io/arch", "amd64")];
+        let mut labels = Labels::from_iter(platform);
+        let instance_type = launch.text("InstanceType").filter(|_| launch.children("InstanceTypeSet").len() <= 1);
+        let placed = [(INSTANCE_TYPE, instance_type), (ZONE, status.text("AvailabilityZone"))];
+        labels.overlay(&placed.into_iter().filter_map(|(key, value)| Some((key, value?))).collect());
+        labels.overlay(&group.labels);
+        let taints = self.taints(client, group).await?;
+        Ok(Template { labels, taints, capacity: offer(memory, disk), allocatable, unschedulable: false })
+    }
+
+    async fn info(&self, client: &Client, group: &GroupConfig) -> Option<Record> {
+        let call = Call::new("DescribeAutoScalerInfo").with("AutoScalerGroupId", &group.id);
+        self.infos.get(&group.id, client.read(call)).await.ok()?.children("ScalingConfigurationSet").into_iter().next()
+    }
+
+    async fn configuration(&self, client: &Client, status: &Record, projects: &BTreeSet<String>) -> Result<Record> {
+        let id = status.required("ScalingConfigurationId")?;
+        let call = Call::new("DescribeScalingConfiguration").with_list("ScalingConfigurationId", [&id]);
+        let (key, call) = (format!("{id} {projects:?}"), call.with_list("ProjectId", projects));
+        let rows = self.configurations.get(&key, client.read(call)).await?.children("ScalingConfigurationSet");
+        rows.into_iter().find(|row| row.is("ScalingConfigurationId", &id)).ok_or_else(|| {
+            Error::other(format!(
+                "the launch configuration {id} is not in projects {projects:?}: set KSYUN_PROJECT_IDS"
+            ))
+        })
+    }
+
+    /// A passing failure is an error: taking it for "no taints" would buy nodes for pods that cannot use them.
+    async fn taints(&self, client: &Client, group: &GroupConfig) -> Result<Vec<Taint>> {
+        let call = Call::new("DescribeAutoScalerTaint").with("AutoScalerGroupId", &group.id);
+        let list = match self.taints.get(&group.id, client.read(call)).await {
+            Err(error) if is_refusal(&error) => {
+                self.warnings.warn(&group.id, "the cloud does not tell its taints; give any in --node-groups", error);
+                None
+            }
+            reply => reply?.text("ReturnMessage"),
+        };
+        let items = list.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|item| !item.is_empty());
+        let parse = |item: &str| {
+            item.parse().inspect_err(|cause| self.warnings.warn(&group.id, "ignoring a taint", cause)).ok()
+        };
+        Ok(items.filter_map(parse).collect())
+    }
+}
+
+/// The labels that a kubelet may not give its own Node, such as `node-role.kubernetes.io/worker`.
+pub fn restricted_labels(labels: &Labels) -> Labels {
+    let mut restricted = labels.clone();
+    restricted.retain(|key, _| {
+        let domain = format!(".{}", key.split_once('/').map_or("", |(domain, _)| domain));
+        let under = |parents: &[&str]| parents.iter().any(|parent| domain.ends_with(parent));
+        under(&[".kubernetes.io", ".k8s.io"])
+            && !under(&[".kubelet.kubernetes.io", ".node.kubernetes.io", ".beta.kubernetes.io"])
+            && ![HOSTNAME, OS, ARCH, ZONE, REGION].contains(&key)
+    });
+    restricted
+}

@@ -1,0 +1,9 @@
+//! What is particular to Kingsoft Cloud. The tests that both clouds pass are in the `scaling-group` crate.
+
+mod groups;
+mod nodes;
+
+type Fake = scaling_group::fake::Fake<provider_kce::fake::Kingsoft>;
+
+/// The first group.
+const GROUP: &str = "100000000000000000";
