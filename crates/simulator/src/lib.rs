@@ -126,6 +126,11 @@ impl<'a> Simulator<'a> {
         &self.nodes[node.0].pods
     }
 
+    /// For a new node, its template.
+    pub fn node(&self, node: NodeId) -> &'a Node {
+        self.nodes[node.0].node
+    }
+
     pub fn node_count(&self) -> usize {
         self.nodes.len()
     }

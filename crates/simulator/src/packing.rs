@@ -37,6 +37,12 @@ impl<'a> Simulator<'a> {
         profile.checks.affinity.iter().any(|counter| sim.topology.key_of(*counter).is_per_node())
     }
 
+    /// Whether `other` is a pod that this one has affinity to.
+    pub fn seeks(&mut self, pod: PodId, other: PodId) -> bool {
+        let (sim, profile) = self.profile_of(pod);
+        profile.checks.affinity.iter().any(|counter| sim.class(other).feeds.contains(counter))
+    }
+
     /// Each token that the pod takes, with how many pods that take it a node may hold as things stand.
     pub fn tokens(&mut self, pod: PodId) -> Vec<(Token, u32)> {
         let (sim, profile) = self.profile_of(pod);

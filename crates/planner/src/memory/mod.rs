@@ -6,10 +6,10 @@
 mod outcomes;
 mod saved;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use model::{CsiNode, Name, ObjectKey, Resources, Template, Time};
-pub use outcomes::Answer;
+pub use outcomes::{Answer, Blame};
 use serde::{Deserialize, Serialize};
 
 use crate::{Backoff, Replacement};
@@ -35,8 +35,10 @@ state! {
         groups: BTreeMap<Name, GroupMemory>,
         /// Since when each node has been unneeded, without a break.
         unneeded: BTreeMap<Name, Time>,
-        /// Nodes that have started, until they are too old to count as starting.
-        started: BTreeSet<Name>,
+        /// A search has run, so a node without a timer was needed then.
+        surveyed: bool,
+        /// Nodes that are young enough to count as starting, and when each started.
+        young: BTreeMap<Name, Option<Time>>,
         /// Removals that this process is carrying out. After a restart the Nodes' taints tell of them.
         #[serde(skip)]
         drains: BTreeMap<Name, Drain>,
@@ -49,6 +51,8 @@ state! {
     pub(crate) struct Drain {
         group: Name,
         evicts: bool,
+        /// It has passed its last check.
+        evicting: bool,
         budgets: Vec<ObjectKey>,
     }
 
@@ -150,9 +154,15 @@ state! {
         active: Option<ActiveReplacement>,
         /// When nodes were replaced within the last hour, and how many.
         recent: Vec<(Time, u32)>,
-        /// A fingerprint of the workload, and the bill that the last replacement for it promised. The next must
-        /// promise less, which rules out cycles.
-        promised: Option<(u32, f64)>,
+        promised: Option<Promise>,
+    }
+
+    /// The lowest bill that a replacement has promised for a workload. Only a few may follow that promise no
+    /// less, which rules out cycles.
+    pub(crate) struct Promise {
+        workload: u32,
+        bill: f64,
+        repeats: u32,
     }
 
     pub(crate) struct ActiveReplacement {
@@ -170,7 +180,8 @@ impl Memory {
     /// Moves every remembered time, so that a jump of the clock neither shortens nor stretches a wait.
     pub fn shift(&mut self, millis: i64) {
         let shift = |time: &mut Time| time.0 = time.0.saturating_add(millis);
-        let Self { groups, unneeded, failed_removals, cooldowns, consolidation, started: _, drains: _ } = self;
+        let Self { groups, unneeded, failed_removals, cooldowns, consolidation, young, .. } = self;
+        young.values_mut().flatten().for_each(shift);
         unneeded.values_mut().chain(failed_removals.values_mut()).chain(cooldowns.times()).for_each(shift);
         consolidation.proposed.values_mut().for_each(shift);
         consolidation.recent.iter_mut().map(|(time, _)| time).for_each(shift);

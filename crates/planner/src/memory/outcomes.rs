@@ -16,6 +16,14 @@ pub enum Answer {
     Unknown,
 }
 
+/// What a failed removal says may be wrong, and so what has to rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blame {
+    Node,
+    Group,
+    Cluster,
+}
+
 impl Memory {
     /// Records that a plan's removals and repairs are being carried out. See also [`Memory::increasing`].
     pub fn begin(&mut self, plan: &Plan) {
@@ -24,6 +32,7 @@ impl Memory {
             let drain = Drain {
                 group: removal.group.clone(),
                 evicts: !removal.moves.is_empty(),
+                evicting: false,
                 budgets: removal.budgets.clone(),
             };
             self.drains.insert(removal.node.clone(), drain);
@@ -37,9 +46,16 @@ impl Memory {
         if let Some(status) = plan.replacement.as_ref().filter(|status| status.stage == ReplacementStage::Begun) {
             let replacement = status.replacement.clone();
             self.consolidation.recent.push((now, replacement.nodes.len() as u32));
-            self.consolidation.promised = Some((status.workload, status.bill_after));
+            let (workload, bill) = (status.workload, status.bill_after);
+            match &mut self.consolidation.promised {
+                Some(promise) if !promise.is_beaten_by(workload, bill) => promise.repeats += 1,
+                promise => *promise = Some(Promise { workload, bill, repeats: 0 }),
+            }
             self.consolidation.proposed.clear();
             self.consolidation.active = Some(ActiveReplacement { replacement, begun: now, draining: false });
+        }
+        if let Some(active) = &mut self.consolidation.active {
+            active.draining |= plan.removals.iter().any(|removal| active.replacement.nodes.contains(&removal.node));
         }
     }
 
@@ -89,7 +105,7 @@ impl Memory {
         if matches!(answer, Answer::Refused(_) | Answer::Postponed) {
             memory.deletions.remove(instance);
             memory.taken -= 1;
-            node.iter().for_each(|node| self.removal_failed(group, node, now));
+            node.iter().for_each(|node| self.removal_failed(group, node, Blame::Group, now));
         } else if let Some(node) = node {
             self.drains.remove(&node);
             self.unneeded.remove(&node);
@@ -97,11 +113,21 @@ impl Memory {
     }
 
     /// Records the end of a drain that did not lead to a deletion.
-    pub fn removal_failed(&mut self, group: &Name, node: &Name, now: Time) {
+    pub fn removal_failed(&mut self, group: &Name, node: &Name, blame: Blame, now: Time) {
         self.drains.remove(node);
         self.unneeded.remove(node);
         self.failed_removals.insert(node.clone(), now);
-        self.mark(group, |cooldowns| cooldowns.failure = Some(now));
+        if blame >= Blame::Group {
+            self.group(group).cooldowns.failure = Some(now);
+        }
+        if blame == Blame::Cluster {
+            self.cooldowns.failure = Some(now);
+        }
+    }
+
+    /// Records that a drain has passed [`crate::recheck`], so that its pods have first claim on free room.
+    pub fn evicting(&mut self, node: &Name) {
+        self.drains.get_mut(node).into_iter().for_each(|drain| drain.evicting = true);
     }
 
     /// Records the end of a drain whose Node was deleted by someone else.
@@ -115,8 +141,7 @@ impl Memory {
     }
 
     pub fn cancelled(&mut self, group: &Name, now: Time) {
-        let group = self.group(group);
-        (group.paused_until, group.last_seen) = (Some(now), None);
+        self.group(group).paused_until = Some(now);
     }
 
     /// The nodes of a group whose removal is under way.
@@ -127,6 +152,12 @@ impl Memory {
     fn mark(&mut self, group: &Name, set: impl Fn(&mut Cooldowns)) {
         set(&mut self.cooldowns);
         set(&mut self.group(group).cooldowns);
+    }
+}
+
+impl Promise {
+    pub(crate) fn is_beaten_by(&self, workload: u32, bill: f64) -> bool {
+        workload != self.workload || bill < self.bill * (1.0 - 1e-6)
     }
 }
 

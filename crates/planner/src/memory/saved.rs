@@ -27,7 +27,7 @@ impl Memory {
             serde_json::to_string(&Saved { version: VERSION, saved_at: now, memory }).unwrap_or_default()
         };
         let cuts: [fn(&mut Memory); 6] = [
-            |memory| memory.started.clear(),
+            |memory| memory.young.clear(),
             |memory| memory.groups.values_mut().for_each(|group| drop(group.learned.take_if(|l| l.orphaned.is_none()))),
             |memory| memory.groups.values_mut().for_each(|group| group.unregistered.clear()),
             |memory| memory.groups.values_mut().for_each(|group| (group.packing, group.learned) = (Vec::new(), None)),

@@ -1,0 +1,249 @@
+//! Chooses machines for a set of pods. Scale-up and consolidation both buy through here.
+//!
+//! A greedy pass through the simulator gives a valid [`Layout`]. Later passes propose other layouts, and the
+//! simulator judges each by replaying it.
+
+mod balance;
+mod expanders;
+mod greedy;
+mod market;
+mod priority;
+mod repack;
+
+use greedy::Queue;
+pub(crate) use market::Market;
+use simulator::{Mark, NodeId, PodId, ShapeId, Shelf, Simulator};
+
+use crate::{Expander, PriorityProblem, view::View, world::NEW};
+
+pub(crate) type Seat = (PodId, NodeId);
+
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    /// They follow the simulator's other nodes, in this order.
+    pub machines: Vec<Machine>,
+    /// In an order in which they can be taken.
+    pub seats: Vec<Seat>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Machine {
+    pub group: usize,
+    /// The groups that it was chosen from, as an index of [`Buyer::choices`].
+    choice: usize,
+}
+
+pub(crate) struct Buyer<'b, 'a> {
+    pub sim: &'b mut Simulator<'a>,
+    pub view: &'b View<'a>,
+    /// With the layout's machines taken out.
+    pub market: Market,
+    pub layout: Layout,
+    pub priority_problems: Vec<PriorityProblem>,
+    /// Where a pod looks for room before a machine is bought for it.
+    shelves: &'b [Shelf],
+    /// The simulator and the market before any of the layout.
+    base: (Mark, Market),
+    first_new: usize,
+    choices: Vec<Vec<usize>>,
+    stop: &'b dyn Fn() -> bool,
+}
+
+impl<'b, 'a> Buyer<'b, 'a> {
+    /// Once `stop` says so, it settles for the best that it has found.
+    pub(crate) fn new(
+        sim: &'b mut Simulator<'a>,
+        view: &'b View<'a>,
+        market: Market,
+        shelves: &'b [Shelf],
+        stop: &'b dyn Fn() -> bool,
+    ) -> Self {
+        let (base, first_new) = ((sim.mark(), market.clone()), sim.node_count());
+        let (layout, priority_problems, choices) = Default::default();
+        Self { sim, view, market, layout, priority_problems, shelves, base, first_new, choices, stop }
+    }
+
+    pub(crate) fn seat(&mut self, pod: PodId, node: NodeId) {
+        self.sim.place(pod, node);
+        self.layout.seats.push((pod, node));
+    }
+
+    fn find_room(&mut self, pod: PodId) -> Option<NodeId> {
+        self.shelves.iter().chain([&NEW]).find_map(|shelf| self.sim.first_fit(pod, *shelf))
+    }
+
+    /// Seats what `find` has a node for, going round again while one pod's seat may open one for another.
+    pub(crate) fn seat_all(&mut self, pods: &[PodId], mut find: impl FnMut(&mut Self, PodId) -> Option<NodeId>) {
+        const MAX_ROUNDS: usize = 64;
+        let mut waiting = self.unseated(pods);
+        for _ in 0..MAX_ROUNDS {
+            let before = self.layout.seats.len();
+            waiting.retain(|&pod| match find(self, pod) {
+                Some(node) => {
+                    self.seat(pod, node);
+                    false
+                }
+                None => self.sim.depends_on_others(pod),
+            });
+            if self.layout.seats.len() == before {
+                break;
+            }
+        }
+    }
+
+    /// Seats what fits without a further purchase.
+    pub(crate) fn fill_room(&mut self, pods: &[PodId]) {
+        self.seat_all(pods, Self::find_room);
+    }
+
+    pub(crate) fn unseated(&self, pods: &[PodId]) -> Vec<PodId> {
+        pods.iter().copied().filter(|pod| self.sim.node_of(*pod).is_none()).collect()
+    }
+
+    /// Buys for the pods that have no seat. They must be in [`packing_order`].
+    pub(crate) fn buy(&mut self, pods: &[PodId], expanders: &[Expander]) {
+        let (start, everywhere) = (self.layout.clone(), self.market.open_groups());
+        self.buy_until_stable(pods, &everywhere, expanders);
+
+        // A first node makes its zone a domain. If that zone cannot keep up, it holds spread pods back in all others.
+        let is_empty = |group: usize| self.view.groups[group].size.target == 0;
+        let is_short = |group: &usize| {
+            is_empty(*group) && self.market.bought(*group) > 0 && !self.market.allows(self.view, *group)
+        };
+        let others: Vec<usize> = everywhere.iter().copied().filter(|group| !is_short(group)).collect();
+        if others.len() < everywhere.len() && self.unseated(pods).into_iter().any(|pod| self.sim.depends_on_others(pod))
+        {
+            let first = self.layout.clone();
+            self.replay(&start);
+            self.buy_until_stable(pods, &others, expanders);
+            if self.layout.seats.len() <= first.seats.len() {
+                self.replay(&first);
+            }
+        }
+    }
+
+    /// The greedy pass adds machines as it goes, but pods must also fit when all of them are there from the start.
+    fn buy_until_stable(&mut self, pods: &[PodId], groups: &[usize], expanders: &[Expander]) {
+        const MAX_ROUNDS: usize = 8;
+        for _ in 0..MAX_ROUNDS {
+            let before = self.layout.machines.len();
+            self.buy_in_tiers(&self.unseated(pods), groups, expanders);
+            let seated = self.layout.seats.len();
+            if self.layout.machines.len() == before || !pods.iter().any(|pod| self.sim.depends_on_others(*pod)) {
+                break;
+            }
+            self.replay(&self.layout.clone());
+            self.fill_room(pods);
+            if self.layout.seats.len() >= seated {
+                break;
+            }
+        }
+        self.drop_unused();
+    }
+
+    /// Groups that have not failed a pod come first. Of those that have, the one that failed longest ago is next,
+    /// so that failing groups cannot take turns for ever.
+    fn buy_in_tiers(&mut self, pods: &[PodId], groups: &[usize], expanders: &[Expander]) {
+        let mut queue = Queue::new(self, pods);
+        let (whole, single): (Vec<usize>, Vec<usize>) =
+            groups.iter().partition(|g| self.view.groups[**g].group.options.zero_or_max);
+        if expanders.first().is_none_or(|first| *first == Expander::LeastCost) && !whole.is_empty() {
+            // What a zero-or-max group costs is not in proportion to its use.
+            self.expand(&mut queue, &single, expanders);
+        }
+        self.expand(&mut queue, groups, expanders);
+        let mut failed: Vec<usize> =
+            groups.iter().copied().filter(|g| self.view.groups[*g].last_failure.is_some()).collect();
+        failed.sort_by_key(|group| self.view.groups[*group].last_failure);
+        queue.retries_failed = true;
+        for group in failed {
+            self.pack(&mut queue, &[group], usize::MAX);
+        }
+    }
+
+    /// Starts again with all of a layout's machines, and takes each of its seats that still fits.
+    pub(crate) fn replay(&mut self, layout: &Layout) {
+        self.reset();
+        for machine in &layout.machines {
+            self.sim.add_node(ShapeId(machine.group), NEW);
+            self.market.take(self.view, machine.group);
+        }
+        self.layout.machines.clone_from(&layout.machines);
+        let wishes: foldhash::HashMap<PodId, NodeId> = layout.seats.iter().copied().collect();
+        let pods: Vec<PodId> = layout.seats.iter().map(|(pod, _)| *pod).collect();
+        self.seat_all(&pods, |buyer, pod| wishes.get(&pod).copied().filter(|node| buyer.sim.fits(pod, *node)));
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.sim.rollback(self.base.0);
+        (self.market, self.layout) = (self.base.1.clone(), Layout::default());
+    }
+
+    /// Adopts another layout if every seated pod keeps a seat in it.
+    fn try_layout(&mut self, proposal: &Layout) -> bool {
+        let present = self.layout.clone();
+        self.replay(proposal);
+        self.fill_room(&present.seats.iter().map(|(pod, _)| *pod).collect::<Vec<_>>());
+        self.drop_unused();
+        let holds = self.layout.seats.len() == present.seats.len() && self.market.is_within_limits();
+        if !holds {
+            self.replay(&present);
+        }
+        holds
+    }
+
+    /// Leaves out the machines that hold no pod. Without them as domains, others may lose theirs.
+    pub(crate) fn drop_unused(&mut self) {
+        loop {
+            let mut new_ids = vec![None; self.layout.machines.len()];
+            let machine_of = |node: NodeId| node.0.checked_sub(self.first_new);
+            self.layout
+                .seats
+                .iter()
+                .filter_map(|(_, node)| machine_of(*node))
+                .for_each(|at| new_ids[at] = Some(NodeId(0)));
+            if new_ids.iter().all(Option::is_some) {
+                return;
+            }
+            new_ids.iter_mut().flatten().enumerate().for_each(|(at, id)| *id = NodeId(self.first_new + at));
+            let machines =
+                self.layout.machines.iter().zip(&new_ids).filter(|(_, id)| id.is_some()).map(|(machine, _)| *machine);
+            let seats = self
+                .layout
+                .seats
+                .iter()
+                .map(|&(pod, node)| (pod, machine_of(node).and_then(|at| new_ids[at]).unwrap_or(node)));
+            self.replay(&Layout { machines: machines.collect(), seats: seats.collect() });
+        }
+    }
+
+    /// Whether the group failed while the pod was already waiting.
+    fn has_failed(&self, group: usize, pod: PodId) -> bool {
+        self.view.groups[group].last_failure.is_some_and(|failed| self.sim.pod(pod).created <= failed)
+    }
+
+    /// Whether the pod would be in the same topology domains on a new node of either group.
+    fn same_domains(&self, keys: &[&str], a: usize, b: usize) -> bool {
+        let label =
+            |group: usize, key| self.view.groups[group].new_node.as_ref().ok().and_then(|new| new.node.labels.get(key));
+        keys.iter().all(|key| label(a, key) == label(b, key))
+    }
+}
+
+/// Higher priority first. Within that, pods that depend on others go before large ones, and those before small ones.
+pub(crate) fn packing_order(sim: &mut Simulator, view: &View, pods: &[PodId]) -> Vec<PodId> {
+    let mut largest = vec![1; sim.resources().len()];
+    for group in 0..view.groups.len() {
+        largest.iter_mut().zip(sim.room(ShapeId(group))).for_each(|(largest, room)| *largest = (*largest).max(*room));
+    }
+    let key = |pod: &PodId| {
+        let share =
+            sim.request(*pod).iter().map(|&(at, amount)| amount as f64 / largest[at] as f64).fold(0.0, f64::max);
+        let rank =
+            (sim.pod(*pod).class.priority, sim.needs_company(*pod), sim.depends_on_others(*pod), share.to_bits());
+        (std::cmp::Reverse(rank), sim.profile(*pod), sim.pod(*pod).created, *pod)
+    };
+    let mut keys: Vec<_> = pods.iter().map(key).collect();
+    keys.sort_unstable();
+    keys.into_iter().map(|(.., pod)| pod).collect()
+}

@@ -1,0 +1,108 @@
+//! Follows our deletions until the cloud shows them. A target may drop before its machine leaves the list, or after.
+
+use foldhash::HashMap;
+use model::{InstanceState, Name};
+
+use super::{NodeState, View, orders::Reading};
+use crate::{Blame, Memory, memory::Deletion};
+
+/// How long the Node of a deleted machine is remembered as such.
+const LEFTOVERS_LAST: std::time::Duration = std::time::Duration::from_secs(3 * 3600);
+
+/// The cloud's view of a group, less what we have deleted.
+pub(super) struct Remaining {
+    pub target: u32,
+    pub listed: u32,
+    /// Part of the target may be a deletion that it has already been lowered for.
+    pub uncertain: bool,
+}
+
+impl View<'_> {
+    pub(super) fn follow_deletions(&mut self, index: usize, reading: &Reading, memory: &mut Memory) -> Remaining {
+        self.adopt_deletions(index, memory);
+        let group = self.groups[index].group;
+        let standing =
+            group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting).count() as u32;
+        let state = memory.group(&group.id);
+        let states: HashMap<&Name, InstanceState> = (group.instances.iter())
+            .filter(|instance| state.deletions.contains_key(&instance.id))
+            .map(|instance| (&instance.id, instance.state))
+            .collect();
+        let claimed =
+            |deletion: &Deletion| deletion.node.as_ref().is_some_and(|(name, _)| group.claimed_nodes.contains(name));
+        let stands = |id: &Name, deletion: &Deletion| {
+            states.get(id).map_or(claimed(deletion), |state| *state != InstanceState::Deleting)
+        };
+
+        // A machine that stays listed although the target has dropped was deleted, and must not be again.
+        let awaited: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
+        let lingers = standing + awaited > group.target;
+        let mut undone = Vec::new();
+        state.deletions.retain(|id, deletion| {
+            let node = deletion.node.as_ref();
+            let has_node = node.is_some_and(|(name, uid)| self.cluster.nodes.get(name).is_some_and(|n| n.uid == *uid));
+            if !stands(id, deletion) {
+                deletion.counted |= reading.waited(deletion.answered, reading.settle_time);
+                let remembered = has_node && !reading.waited(deletion.answered, LEFTOVERS_LAST);
+                return states.contains_key(id) || !deletion.counted || remembered;
+            }
+            let patience = match (node.is_some() && !has_node, deletion.unknown) {
+                (true, _) => LEFTOVERS_LAST,
+                (_, true) => reading.settle_time,
+                (_, false) => reading.provision_time.max(reading.settle_time),
+            };
+            let happened = lingers || !reading.waited(deletion.answered, patience);
+            undone.extend((!happened).then(|| node.map(|(name, _)| name.clone())));
+            happened
+        });
+        state.taken -= undone.len() as i64;
+
+        let count = |test: &dyn Fn(&Name, &Deletion) -> bool| {
+            state.deletions.iter().filter(|(id, deletion)| test(id, deletion)).count() as u32
+        };
+        let listed = standing.saturating_sub(count(&stands));
+        let unread = count(&|id, deletion| !reading.follows(deletion.answered) && stands(id, deletion));
+        let open = count(&|_, deletion| reading.follows(deletion.answered) && !deletion.counted);
+        let target = group.target.saturating_sub(unread);
+        let excess = state.last_seen.map_or(i64::MAX, |(gross, _)| i64::from(target) + state.taken - gross);
+        let unreflected = excess.clamp(0, open.min(target.saturating_sub(listed)).into()) as u32;
+
+        let mut open_ones: Vec<_> =
+            state.deletions.iter_mut().filter(|(_, d)| reading.follows(d.answered) && !d.counted).collect();
+        open_ones.sort_by_key(|(id, deletion)| (stands(id, deletion), deletion.unknown));
+        open_ones.into_iter().take((open - unreflected) as usize).for_each(|(_, deletion)| deletion.counted = true);
+
+        for (name, uid) in state.deletions.values().filter_map(|deletion| deletion.node.as_ref()) {
+            if let Some(node) = self.node_index(name).filter(|node| self.nodes[*node].node.uid == *uid) {
+                self.nodes[node].state = NodeState::Going;
+            }
+        }
+        for &member in &self.groups[index].members {
+            let view = &mut self.nodes[member];
+            if view.instance.is_some_and(|i| i.state == InstanceState::Deleting || state.deletions.contains_key(&i.id))
+            {
+                view.state = NodeState::Going;
+            }
+        }
+        for node in undone.into_iter().flatten() {
+            memory.removal_failed(&group.id, &node, Blame::Group, self.now);
+        }
+        Remaining { target: target - unreflected, listed, uncertain: unreflected > 0 }
+    }
+
+    /// A Node's mark tells of a deletion that an earlier process may have sent without saving that.
+    fn adopt_deletions(&self, index: usize, memory: &mut Memory) {
+        let id = self.groups[index].id();
+        for view in self.groups[index].members.iter().map(|member| &self.nodes[*member]) {
+            let name = &view.node.name;
+            if view.node.has_deletion_taint()
+                && view.node.deletion_requested().is_some()
+                && !(memory.drains.contains_key(name) || memory.failed_removals.contains_key(name))
+                && !memory.group(id).deletions.contains_key(view.instance_id())
+            {
+                memory.deleting(id, view.instance_id(), Some(view.node));
+                memory.deleted(id, view.instance_id(), &crate::Answer::Unknown, self.groups[index].group.read_at);
+            }
+        }
+    }
+}
