@@ -82,6 +82,11 @@ impl Client {
         self.call(Method::PUT, path, Some(object)).await
     }
 
+    /// Sends a merge patch.
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<Value, Error> {
+        self.call(Method::PATCH, path, Some(patch)).await
+    }
+
     /// Reads an object and, if `edit` says that it changed it, updates it. Starts again after a conflict.
     /// Returns the object's new state, or `None` if it does not exist.
     pub async fn modify(

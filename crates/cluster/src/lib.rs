@@ -29,7 +29,7 @@ pub use lease::{Lease, LeaseOptions};
 pub use live::Permission;
 pub use pace::RateLimit;
 pub use read::Progress;
-pub use source::Scope;
+pub use source::{Scope, collection};
 pub use status::{StatusConfigMap, StatusWriter};
 pub use store::{Store, Waiting};
 pub use watch::Watches;

@@ -26,7 +26,7 @@ impl Scope {
 }
 
 /// The path of a kind's objects, in one namespace or in all.
-pub(crate) fn collection(api_version: &str, namespace: Option<&str>, plural: &str) -> String {
+pub fn collection(api_version: &str, namespace: Option<&str>, plural: &str) -> String {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     match namespace {
         Some(namespace) => format!("/{root}/{api_version}/namespaces/{}/{plural}", escape(namespace)),

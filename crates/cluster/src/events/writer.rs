@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use http::Method;
 use jiff::Timestamp;
 use model::{Event, Subject, well_known::PRIORITY_CONFIG_MAP};
 use serde_json::{Value, json};
@@ -87,7 +86,7 @@ impl Writer {
         let time = format!("{at:.0}");
         if series.count > 1 {
             let patch = json!({"count": series.count, "lastTimestamp": time});
-            match self.client.call(Method::PATCH, &format!("{events}/{}", escape(&name)), Some(&patch)).await {
+            match self.client.patch(&format!("{events}/{}", escape(&name)), &patch).await {
                 // The server drops an event after an hour.
                 Err(error) if error.is_not_found() => {}
                 outcome => return outcome.map(drop),

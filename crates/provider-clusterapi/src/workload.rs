@@ -1,0 +1,97 @@
+//! Matching Machines to the Nodes of the cluster that we scale.
+//!
+//! A management cluster holds many clusters. Another one's Machines have no Node here, so they would pass for
+//! machines that never joined, and be deleted.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use model::{Instance, InstanceState, Node, NodeMatch};
+
+use crate::{
+    config::Config,
+    group::{MachineGroup, Scalable},
+    machine::{Machine, identity},
+    shrink,
+};
+
+pub(crate) struct Workload<'a> {
+    by_name: BTreeMap<&'a str, &'a Node>,
+    /// How many Machines have each provider id.
+    holders: BTreeMap<String, u32>,
+    /// The namespaces and names of the Clusters that some Node is known to be of.
+    clusters: BTreeSet<(String, String)>,
+}
+
+impl<'a> Workload<'a> {
+    pub(crate) fn new<'g>(
+        nodes: &'a [Arc<Node>],
+        groups: impl Iterator<Item = (&'g Scalable, &'g MachineGroup)>,
+        config: &Config,
+    ) -> Self {
+        let (namespace, name) = (config.key("cluster-namespace"), config.key("cluster-name"));
+        let annotated =
+            |node: &Arc<Node>| Some((node.annotations.get(&namespace)?.into(), node.annotations.get(&name)?.into()));
+        let mut clusters: BTreeSet<_> = nodes.iter().filter_map(annotated).collect();
+        let registered: BTreeSet<_> = nodes.iter().map(|node| identity(&node.provider_id)).collect();
+        let mut holders = BTreeMap::new();
+        for (scalable, group) in groups {
+            for id in group.live().map(|machine| identity(&machine.id)) {
+                if registered.contains(&id) {
+                    clusters.insert(cluster_of(scalable));
+                }
+                *holders.entry(id).or_default() += 1;
+            }
+        }
+        Self { by_name: nodes.iter().map(|node| (&*node.name, &**node)).collect(), holders, clusters }
+    }
+
+    /// Whether the Nodes show that they are of another cluster, and no flag says otherwise.
+    pub(crate) fn excludes(&self, scalable: &Scalable) -> bool {
+        let known = !self.clusters.is_empty() && !scalable.cluster.is_empty();
+        known && !scalable.named && !self.clusters.contains(&cluster_of(scalable))
+    }
+
+    pub(crate) fn instances(&self, scalable: &Scalable, group: &MachineGroup) -> Vec<Instance> {
+        let (going, blocked) = (shrink::marked_are_going(group), shrink::obstacle(group).is_some());
+        let is_ours = self.clusters.contains(&cluster_of(scalable));
+        let instance = |machine: &Machine| {
+            let joined = machine.node.is_some() || machine.name.is_empty();
+            let state = match joined {
+                _ if machine.deleting || (going && machine.mark.is_some()) => InstanceState::Deleting,
+                true => InstanceState::Running,
+                false => InstanceState::Creating,
+            };
+            let node = self.node_of(machine);
+            let joined_elsewhere = joined && !is_ours && node == NodeMatch::ById;
+            Instance {
+                id: machine.id.clone(),
+                state,
+                failure: machine.failure.clone().filter(|_| state == InstanceState::Creating),
+                in_progress: false,
+                protected: joined_elsewhere || (blocked && shrink::is_held_back(group, machine)),
+                node,
+            }
+        };
+        group.machines.iter().map(instance).collect()
+    }
+
+    fn node_of(&self, machine: &Machine) -> NodeMatch {
+        let id = identity(&machine.id);
+        // A name may be used again, or in another cluster, so it counts only if no provider id speaks against it.
+        let agrees = |node: &&&Node| {
+            !machine.has_provider_id() || node.provider_id.is_empty() || identity(&node.provider_id) == id
+        };
+        match machine.node.as_deref().and_then(|name| self.by_name.get(name)).filter(agrees) {
+            _ if !machine.deleting && self.holders.get(&id).is_some_and(|count| *count > 1) => NodeMatch::Ambiguous,
+            Some(node) => NodeMatch::Named(node.name.clone()),
+            None => NodeMatch::ById,
+        }
+    }
+}
+
+fn cluster_of(scalable: &Scalable) -> (String, String) {
+    (scalable.id.namespace.clone(), scalable.cluster.clone())
+}
