@@ -13,6 +13,7 @@ pub async fn connect(flags: &Flags) -> anyhow::Result<Option<Arc<dyn Provider>>>
     let Some(name) = flags.cloud_provider.as_deref() else { return Ok(None) };
     let settings = flags.provider_settings()?;
     let provider = match name {
+        "clusterapi" => provider_clusterapi::connect(&settings).await,
         "externalgrpc" => provider_externalgrpc::connect(&settings).await,
         "magnum" => provider_magnum::connect(&settings).await,
         "vsphere" => provider_vsphere::connect(&settings).await,
