@@ -91,9 +91,15 @@ impl Fleet {
     }
 
     /// Whether the VM has the group's mark, or is about to get it.
+    ///
+    /// One that was sent to another join address belongs to a cluster of the same name, unless it is a Node here. Its
+    /// Node may go first once it is being deleted.
     pub fn counts(&self, vm: &Vm, group: &GroupConfig) -> bool {
         match vm.mark() {
-            Some(mark) => mark.group == group.id,
+            Some(mark) if mark.group != group.id => false,
+            Some(mark) => {
+                mark.server == group.join.server || vm.deleting || self.nodes().with_uuid(&vm.bios_uuid).is_some()
+            }
             None => self.adopt && self.nodes().show_adoptable(vm, &group.id),
         }
     }

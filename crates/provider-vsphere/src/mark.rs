@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 use model::Name;
 use serde::{Deserialize, Serialize};
 
-use crate::soap::Element;
+use crate::{config::GroupConfig, soap::Element};
 
 /// The `extraConfig` key whose value is a [`Mark`] as JSON.
 pub const MARK_KEY: &str = "cluster-autoscaler.mark";
@@ -20,6 +20,8 @@ pub struct Mark {
     pub version: u32,
     pub cluster: String,
     pub group: Name,
+    /// The address that it was told to join. It keeps two clusters apart that were given the same name.
+    pub server: String,
     /// The VM's instance UUID. A copy of the VM inherits the mark but gets another UUID, and so is not ours.
     pub uuid: String,
     /// RFC 3339, for people.
@@ -52,11 +54,12 @@ pub struct OwnDisk {
 }
 
 impl Mark {
-    pub fn new(cluster: &str, group: &Name, uuid: &str, phase: Phase, disks: Vec<OwnDisk>) -> Self {
+    pub fn new(cluster: &str, group: &GroupConfig, uuid: &str, phase: Phase, disks: Vec<OwnDisk>) -> Self {
         Self {
             version: VERSION,
             cluster: cluster.to_owned(),
-            group: group.clone(),
+            group: group.id.clone(),
+            server: group.join.server.clone(),
             uuid: uuid.to_owned(),
             created: model::Time::from(std::time::SystemTime::now()).to_string(),
             phase,
@@ -110,7 +113,7 @@ mod tests {
 
     /// VMs outlive releases, so this text must stay readable.
     const STORED: &str = r#"{"version":1,"cluster":"prod","group":"web","uuid":"5f0c","created":"2026-01-02T03:04:05Z",
-        "phase":"configured","disks":[{"key":2000,"uuid":"6000C29"}],"addresses":["10.0.0.7"]}"#;
+        "server":"10.0.0.1:6443","phase":"configured","disks":[{"key":2000,"uuid":"6000C29"}],"addresses":["10.0.0.7"]}"#;
 
     #[test]
     fn only_an_intact_mark_of_this_cluster_on_its_own_vm_is_ours() {

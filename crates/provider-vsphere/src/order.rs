@@ -57,7 +57,7 @@ impl Blueprint {
     pub fn order(&self, group: &VmGroup, cluster: &str) -> Result<Order> {
         let uuid = random_uuid()?;
         let name = format!("{}-{}", group.config.name_prefix, &uuid[..SUFFIX_LEN]);
-        let mark = Mark::new(cluster, &group.config.id, &uuid, Phase::Cloned, self.disks.clone());
+        let mark = Mark::new(cluster, &group.config, &uuid, Phase::Cloned, self.disks.clone());
         let Located { source, folder, pool, datastore, customization } = &self.located;
         let location = Element::new("location")
             .with_all(datastore.iter().map(|datastore| datastore.element("datastore")))

@@ -97,7 +97,7 @@ impl Worker {
             let name = &detail.vm.name;
             self.fleet.warn_once(format!("the boot disk of {name} is unclear, so all its disks will outlive it"));
         }
-        let mark = Mark::new(&self.fleet.cluster, &self.group.config.id, &self.uuid, Phase::Joined, disks);
+        let mark = Mark::new(&self.fleet.cluster, &self.group.config, &self.uuid, Phase::Joined, disks);
         let nodes = self.fleet.nodes();
         let addresses = nodes.with_uuid(&detail.vm.bios_uuid).into_iter().flat_map(|node| &node.addresses);
         Mark { addresses: addresses.filter_map(|text| text.parse().ok()).collect(), ..mark }

@@ -151,8 +151,8 @@ impl File {
             });
         }
         Ok(Config {
-            // The file does not name its cluster, but the address to join tells it from others.
-            cluster: given(Some(settings.cluster_name.clone())).unwrap_or(join.server),
+            // The file does not name its cluster. The join address in each mark still tells it from others.
+            cluster: given(Some(settings.cluster_name.clone())).unwrap_or("kubernetes".to_owned()),
             adopt: false,
             cloud_controller: self.use_controller_manager.unwrap_or(true),
             clones_at_once: self.clones_at_once.filter(|count| *count > 0).unwrap_or(DEFAULT_CLONES_AT_ONCE),

@@ -88,7 +88,7 @@ fn reads_the_go_servers_file_as_it_is() {
     let retyped = GO_SERVER.replace("  ", "\t").replace('\n', "\r\n").replace("8192", "\"8192\"");
     for config in [parse(GO_SERVER), parse(&retyped)] {
         let [group] = &config.groups[..] else { panic!() };
-        assert_eq!((&*config.cluster, config.clones_at_once, config.cloud_controller), ("10.0.0.10:9345", 2, false));
+        assert_eq!((&*config.cluster, config.clones_at_once, config.cloud_controller), ("kubernetes", 2, false));
         assert_eq!((&*group.name_prefix, group.max, &group.placement.folder), ("workers-autoscaled", 9, &None));
         assert_eq!(offered(group), ["4", "40Gi", "7683Mi", "110"]);
         assert_eq!([&group.endpoint.password, &group.join.token].map(text), ["the-password", "the-join-token"]);

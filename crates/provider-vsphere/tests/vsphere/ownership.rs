@@ -12,6 +12,7 @@ const MARK: &str = "cluster-autoscaler.mark";
 
 on_both!(
     only_a_vm_with_our_own_mark_is_destroyed,
+    two_clusters_of_one_name_leave_each_other_alone,
     a_volume_outlives_its_vm,
     a_vm_with_snapshots_is_protected,
     a_renamed_vm_is_still_ours,
@@ -41,6 +42,21 @@ async fn only_a_vm_with_our_own_mark_is_destroyed(vcenter: Vcenter) {
     setup.remove(&id(&ours).to_uppercase()).await.unwrap();
     before.retain(|vm| vm.name != ours.name);
     assert_eq!(setup.settle_at(0).await, before);
+}
+
+async fn two_clusters_of_one_name_leave_each_other_alone(vcenter: Vcenter) {
+    let first = Setup::new(vcenter, |_| ()).await;
+    let vm = first.grow(1).await.remove(0);
+    drop(first.provider);
+    let mut second = Setup::new(first.vcenter, |config| config["join"]["server"] = "127.0.0.2:6443".into()).await;
+    assert_eq!(second.scan().await.target, 0);
+    second.remove(&id(&vm)).await.unwrap_err();
+
+    // With the Node, it is the same cluster under a new address.
+    second.join().await;
+    second.remove(&id(&vm)).await.unwrap();
+    second.nodes.clear();
+    assert_eq!(second.settle_at(0).await, []);
 }
 
 async fn a_volume_outlives_its_vm(vcenter: Vcenter) {
