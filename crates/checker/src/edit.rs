@@ -1,6 +1,6 @@
 //! Changes to a [`Cluster`], as the API server would show them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use model::{
     well_known::{DELETION_TAINT, HOSTNAME},
@@ -37,13 +37,19 @@ pub fn take_bound_pods(cluster: &mut Cluster, take: impl Fn(&Pod) -> bool) -> Ve
     taken
 }
 
-/// Binds a pod that is not in the cluster, and reserves what its waiting claims get there.
+/// Binds a pod that is not in the cluster, and its waiting claims: each to a volume, or else to the node.
 pub fn bind(cluster: &mut Cluster, pod: &Pod, node: &Node) {
-    for (key, volume) in crate::reference::bindings(cluster, pod, node).unwrap_or_default() {
+    // A pod may name one claim twice. Its first binding stands.
+    let bindings = crate::reference::bindings(cluster, pod, node).unwrap_or_default();
+    for (key, volume) in bindings.into_iter().rev().collect::<BTreeMap<_, _>>() {
         let Some(claim) = Arc::make_mut(&mut cluster.claims).get_mut(&key) else { continue };
-        match volume.and_then(|name| Arc::make_mut(&mut cluster.volumes).get_mut(&name)) {
-            Some(volume) => Arc::make_mut(volume).claim = Some((key, claim.uid.clone())),
-            None => Arc::make_mut(claim).selected_node = Some(node.name.clone()),
+        let claim = Arc::make_mut(claim);
+        match volume.as_ref().and_then(|name| Arc::make_mut(&mut cluster.volumes).get_mut(name)) {
+            Some(taken) => {
+                Arc::make_mut(taken).claim = Some((key, claim.uid.clone()));
+                (claim.volume, claim.bound) = (volume, true);
+            }
+            None => claim.selected_node = Some(node.name.clone()),
         }
     }
     add_pod(cluster, Pod { state: PodState::Bound(node.name.clone()), ..pod.clone() });

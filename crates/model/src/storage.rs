@@ -7,8 +7,8 @@ use crate::{Labels, Name, NodeTerm, ObjectKey, Selector};
 pub struct Disk {
     pub driver: Name,
     pub handle: Name,
-    /// The in-tree plugin that it was declared with. It counts only on nodes that have migrated that plugin.
-    pub plugin: Option<&'static str>,
+    /// Declared with an in-tree plugin. It counts for the pods that use it, but not for a VolumeAttachment.
+    pub in_tree: bool,
 }
 
 /// A PersistentVolumeClaim.
@@ -59,7 +59,6 @@ pub struct StorageClass {
     pub provisioner: Name,
     /// The driver whose attach limit a new volume counts against.
     pub driver: Name,
-    pub plugin: Option<&'static str>,
     pub waits_for_consumer: bool,
     /// One must match the node, unless there is none.
     pub topologies: Vec<Selector>,
@@ -70,7 +69,6 @@ pub struct StorageClass {
 pub struct CsiNode {
     /// Each driver, with the most volumes that it can attach.
     pub drivers: Vec<(Name, Option<u32>)>,
-    pub migrated_plugins: Vec<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use model::{Cluster, CsiNode, Name, ObjectKey, PodClass};
+use model::{Cluster, Disk, Name, ObjectKey, PodClass};
 
 use crate::*;
 
@@ -17,37 +17,34 @@ fn attachments(cluster: &Cluster) -> Attachments<'_> {
     let mut by_node = Attachments::default();
     for attachment in cluster.attachments.values() {
         let disk = attachment.volume.as_ref().and_then(|volume| cluster.volumes.get(volume)?.disk.as_ref());
-        if let Some(disk) = disk.filter(|disk| disk.plugin.is_none()) {
+        if let Some(disk) = disk.filter(|disk| !disk.in_tree) {
             by_node.entry(&attachment.node).or_default().insert((&attachment.driver, "", &disk.handle));
         }
     }
     by_node
 }
 
-fn disks<'a>(cluster: &'a Cluster, class: &'a PodClass, csi: &CsiNode) -> impl Iterator<Item = Attached<'a>> {
-    let of_disk = |disk: &'a model::Disk| ((&disk.driver, "", &*disk.handle), disk.plugin);
-    let claimed = class.claims.iter().filter_map(move |used| {
-        let claim = cluster.claims.get(&ObjectKey::new(class.namespace.clone(), used.claim.clone()))?;
-        match claim.volume.as_ref().and_then(|volume| cluster.volumes.get(volume)) {
-            Some(volume) => volume.disk.as_ref().map(of_disk),
-            None => {
-                let storage_class = cluster.storage_classes.get(&claim.storage.class)?;
-                Some(((&storage_class.driver, &*class.namespace, &*used.claim), storage_class.plugin))
-            }
-        }
-    });
-    let inline = class.disks.iter().filter_map(move |disk| disk.attaches_as.as_ref().map(of_disk));
-    let migrated = |plugin: &str| csi.migrated_plugins.iter().any(|name| &**name == plugin);
-    claimed.chain(inline).filter(move |(_, plugin)| plugin.is_none_or(migrated)).map(|(disk, _)| disk)
-}
-
 impl<'a> Simulator<'a> {
+    fn disks(&self, class: &'a PodClass) -> impl Iterator<Item = Attached<'a>> {
+        let (cluster, of_disk) = (self.cluster, |disk: &'a Disk| (&disk.driver, "", &*disk.handle));
+        let claimed = class.claims.iter().filter_map(move |used| {
+            let claim = cluster.claims.get(&ObjectKey::new(class.namespace.clone(), used.claim.clone()))?;
+            let bound = claim.volume.as_ref().and_then(|volume| cluster.volumes.get(volume)).map(|volume| &**volume);
+            match bound.or_else(|| self.volumes.assumed_volume((&class.namespace, &used.claim))) {
+                Some(volume) => volume.disk.as_ref().map(of_disk),
+                None => {
+                    Some((&cluster.storage_classes.get(&claim.storage.class)?.driver, &*class.namespace, &*used.claim))
+                }
+            }
+        });
+        claimed.chain(class.disks.iter().filter_map(move |disk| disk.attaches_as.as_ref().map(of_disk)))
+    }
+
     pub(crate) fn attach_refusal(&self, class: &'a PodClass, node: NodeId) -> Option<Refusal> {
         let csi = self.nodes[node.0].csi.filter(|csi| csi.drivers.iter().any(|(_, limit)| limit.is_some()))?;
-        let wanted: BTreeSet<Attached> = disks(self.cluster, class, csi).collect();
+        let wanted: BTreeSet<Attached> = self.disks(class).collect();
         wanted.first()?;
-        let of_pods: BTreeSet<Attached> =
-            self.classes_on(node).flat_map(|other| disks(self.cluster, other, csi)).collect();
+        let of_pods: BTreeSet<Attached> = self.classes_on(node).flat_map(|other| self.disks(other)).collect();
         let by_node = self.volumes.attachments.get_or_init(|| attachments(self.cluster));
         let lingering = by_node.get(self.nodes[node.0].name()).into_iter().flat_map(|all| all.difference(&of_pods));
         csi.drivers.iter().find_map(|(driver, limit)| {

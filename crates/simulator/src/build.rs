@@ -130,6 +130,7 @@ impl<'a> Simulator<'a> {
             profiles: Default::default(),
             topology: Default::default(),
             volumes: Default::default(),
+            nominees: Default::default(),
             undo: Vec::new(),
         }
     }

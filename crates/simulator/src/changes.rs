@@ -1,5 +1,7 @@
 //! Placing and removing, with an undo log.
 
+use model::PodState;
+
 use crate::{search::Cursor, volumes::ClaimKey, *};
 
 /// A point to roll back to.
@@ -44,6 +46,9 @@ impl<'a> Simulator<'a> {
         self.assume_claims(pod, node);
         self.attach(pod, node);
         self.undo.push(Undo::Placed(pod));
+        if matches!(self.pod(pod).state, PodState::Nominated(_)) {
+            self.loosen();
+        }
     }
 
     /// Takes a pod off its node, if it has one.

@@ -16,7 +16,7 @@ impl<'a> Simulator<'a> {
     pub fn refusal(&mut self, pod: PodId, node: NodeId) -> Option<Refusal> {
         let profile = self.profile(pod);
         let explain = |sim: &Self| sim.explain(&sim.profiles.all[profile.0], node);
-        self.with_nominated(pod, node, explain).flatten().or_else(|| explain(self))
+        self.with_nominated(profile, pod, node, explain).flatten().or_else(|| explain(self))
     }
 
     /// Why a pod would not fit a new node of this shape, or `None` if it would.
@@ -31,11 +31,17 @@ impl<'a> Simulator<'a> {
     /// Like the scheduler, asks both without the node's nominated pods and with them.
     pub(crate) fn profile_fits(&mut self, profile: ProfileId, pod: PodId, node: NodeId) -> bool {
         let passes = |sim: &Self| sim.passes(&sim.profiles.all[profile.0], node);
-        passes(self) && self.with_nominated(pod, node, passes).unwrap_or(true)
+        passes(self) && self.with_nominated(profile, pod, node, passes).unwrap_or(true)
     }
 
     /// Asks with the pods in place that are nominated to the node and rank at least as high. `None` if there are none.
-    fn with_nominated<T>(&mut self, pod: PodId, node: NodeId, ask: impl Fn(&Self) -> T) -> Option<T> {
+    fn with_nominated<T>(
+        &mut self,
+        profile: ProfileId,
+        pod: PodId,
+        node: NodeId,
+        ask: impl Fn(&Self) -> T,
+    ) -> Option<T> {
         let priority = |pod| self.class(pod).class.priority;
         let nominated = self.nodes[node.0].nominated.iter().copied();
         let ahead: SmallVec<[PodId; 4]> = nominated
@@ -44,10 +50,27 @@ impl<'a> Simulator<'a> {
         if ahead.is_empty() {
             return None;
         }
-        ahead.iter().for_each(|other| self.attach(*other, node));
+        for &other in &ahead {
+            self.attach(other, node);
+            self.count_under_empty_selectors(profile, other, node, true);
+        }
+        self.nominees = ahead;
         let answer = ask(self);
-        ahead.iter().for_each(|other| self.detach(*other));
+        for other in std::mem::take(&mut self.nominees) {
+            self.count_under_empty_selectors(profile, other, node, false);
+            self.detach(other);
+        }
         Some(answer)
+    }
+
+    /// A spread constraint with an empty selector counts no bound pod, but the scheduler adds nominated ones to it.
+    fn count_under_empty_selectors(&mut self, profile: ProfileId, nominated: PodId, node: NodeId, arrives: bool) {
+        let (pod, Profile { class, checks, .. }) = (self.pod(nominated), &self.profiles.all[profile.0]);
+        for check in checks.spread.iter().filter(|_| pod.class.namespace == class.namespace) {
+            if check.rule.selector.as_ref().is_some_and(|selector| selector.0.is_empty()) {
+                self.topology.feed(&[check.counter], pod, node, arrives);
+            }
+        }
     }
 
     /// The same checks as [`Simulator::explain`], cheapest first.
@@ -96,7 +119,7 @@ impl<'a> Simulator<'a> {
         };
         let in_use = |disk| self.classes_on(node).flat_map(|other| &other.disks).any(|used| clash(disk, used));
         (profile.class.disks.iter().any(in_use).then_some(Refusal::DiskInUse))
-            .or_else(|| self.single_pod_refusal(needs))
+            .or_else(|| self.single_pod_refusal(profile.class, needs))
             .or_else(|| self.attach_refusal(profile.class, node))
             .or_else(|| self.claim_refusal(needs, &self.nodes[node.0], Some(node)))
     }

@@ -59,6 +59,8 @@ pub struct Simulator<'a> {
     topology: topology::Topology<'a>,
     volumes: volumes::Volumes<'a>,
     search: search::Search,
+    /// The nominated pods that are on their node for the length of one question.
+    nominees: SmallVec<[PodId; 4]>,
     undo: Vec<changes::Undo<'a>>,
 }
 

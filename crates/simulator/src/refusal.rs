@@ -50,6 +50,7 @@ pub enum Refusal {
     },
     VolumeMissing {
         claim: Name,
+        volume: Name,
     },
     VolumeAffinity {
         claim: Name,
@@ -161,7 +162,7 @@ impl Refusal {
             }
             AttachLimit { .. } => "node(s) exceed max volume count",
             ClaimUnbound { .. } => "pod has unbound immediate PersistentVolumeClaims",
-            VolumeMissing { .. } => "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
+            VolumeMissing { volume, .. } => &format!("persistentvolume {volume:?} not found"),
             VolumeAffinity { .. } => "node(s) didn't match PersistentVolume's node affinity",
             NoVolumeToBind { .. } => "node(s) didn't find available persistent volumes to bind",
             StorageFull { .. } => "node(s) did not have enough free storage",

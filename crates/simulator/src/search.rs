@@ -1,7 +1,7 @@
 //! Finds the first node that a pod fits, without asking every node every time.
 
 use foldhash::HashMap;
-use model::{NodeTerm, Operator, PodClass, Requirement};
+use model::{NodeTerm, Operator, PodClass, PodState, Requirement};
 
 use crate::{changes::Undo, volumes::Needs, *};
 
@@ -90,7 +90,10 @@ impl<'a> Simulator<'a> {
         let valid_for = (self.search.era, self.topology.epoch(&self.profiles.all[profile.0].checks));
         let slot = slot(&mut self.search.cursor_ids, &mut self.search.cursors, (profile, shelf));
         let before = self.search.cursors[slot];
-        let from = if before.valid_for == valid_for { before.next } else { 0 };
+        // A nominated pod may use room that others of its profile may not, and binding a claim changes what it needs.
+        let keeps_cursor = !matches!(self.pod(pod).state, PodState::Nominated(_))
+            && !self.profiles.all[profile.0].volumes.as_ref().is_some_and(Needs::waits);
+        let from = if keeps_cursor && before.valid_for == valid_for { before.next } else { 0 };
         let found = match self.profiles.all[profile.0].pins.clone() {
             Some(pins) => (pins.into_iter())
                 .find(|&node| node.0 >= from && self.shelf(node) == shelf && self.profile_fits(profile, pod, node))
@@ -98,7 +101,7 @@ impl<'a> Simulator<'a> {
             None => self.scan(profile, pod, shelf, from),
         };
         let after = Cursor { next: found.map_or(self.nodes.len(), |node| node.0), valid_for };
-        if after != before {
+        if keeps_cursor && after != before {
             self.search.cursors[slot] = after;
             self.undo.push(Undo::Cursor(slot, before));
         }

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::{HashMap, HashSet};
 use model::{
-    Claim, Kind, Name, NodeTerm, ObjectKey, PodClass, Selector, StorageClass, Volume,
+    Claim, ClaimUse, Kind, Name, NodeTerm, ObjectKey, PodClass, Selector, StorageClass, Volume,
     well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE},
 };
 
@@ -35,9 +35,9 @@ enum Binding<'a> {
 
 #[derive(Default)]
 pub(crate) struct Needs<'a> {
-    /// Each bound claim, with its volume if that exists.
-    bound: Vec<(&'a Name, Option<&'a Volume>)>,
-    /// Smallest first.
+    /// Each bound claim, with its volume.
+    bound: Vec<(&'a Name, &'a Volume)>,
+    /// Those that have a selected node, and then the smallest first.
     waiting: Vec<Waiting<'a>>,
     single_pod: Vec<ClaimKey<'a>>,
 }
@@ -70,12 +70,23 @@ impl<'a> Waiting<'a> {
 }
 
 impl<'a> Needs<'a> {
+    pub(crate) fn waits(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub(crate) fn node_terms(&self) -> impl Iterator<Item = &'a [NodeTerm]> {
-        self.bound.iter().filter_map(|(_, volume)| (*volume)?.node_terms.as_deref())
+        self.bound.iter().filter_map(|(_, volume)| volume.node_terms.as_deref())
     }
 }
 
 impl<'a> Volumes<'a> {
+    pub(crate) fn assumed_volume(&self, claim: ClaimKey<'a>) -> Option<&'a Volume> {
+        match self.assumed.get(&claim)? {
+            Binding::Volume((_, volume)) => Some(volume),
+            Binding::ProvisionedFor(_) => None,
+        }
+    }
+
     pub(crate) fn forget(&mut self, claim: ClaimKey<'a>) {
         if let Some(Binding::Volume((name, _))) = self.assumed.remove(&claim) {
             self.taken.remove(name);
@@ -109,16 +120,16 @@ impl<'a> Simulator<'a> {
     /// `None` for a pod without volumes that matter. An error holds for every node.
     pub(crate) fn volume_needs(&self, class: &'a PodClass) -> Result<Option<Needs<'a>>, Refusal> {
         let cluster = self.cluster;
-        let (mut needs, mut unbound) = (Needs::default(), None);
+        let claim_of = |used: &ClaimUse| {
+            cluster.claims.get_key_value(&ObjectKey::new(class.namespace.clone(), used.claim.clone()))
+        };
+        if let Some(used) = class.claims.iter().find(|used| used.owner.is_none() && claim_of(used).is_none()) {
+            return Err(Refusal::ClaimNotFound { claim: used.claim.clone() });
+        }
+        let (mut needs, mut unbound, mut missing) = (Needs::default(), None, None);
         for used in &class.claims {
             let name = || used.claim.clone();
-            let Some((key, claim)) = cluster.claims.get_key_value(&ObjectKey::new(class.namespace.clone(), name()))
-            else {
-                return Err(match used.owner {
-                    Some(_) => Refusal::EphemeralClaimMissing { claim: name() },
-                    None => Refusal::ClaimNotFound { claim: name() },
-                });
-            };
+            let (key, claim) = claim_of(used).ok_or_else(|| Refusal::EphemeralClaimMissing { claim: name() })?;
             if claim.lost {
                 return Err(Refusal::ClaimLost { claim: name(), volume: claim.volume.clone().unwrap_or_default() });
             }
@@ -133,18 +144,21 @@ impl<'a> Simulator<'a> {
             }
             let waits = cluster.storage_classes.get(&claim.storage.class).filter(|class| class.waits_for_consumer);
             match (&claim.volume, waits) {
-                (Some(volume), _) if claim.bound => {
-                    needs.bound.push((&key.name, cluster.volumes.get(volume).map(|v| &**v)))
-                }
+                (Some(volume), _) if claim.bound => match cluster.volumes.get(volume) {
+                    Some(volume) => needs.bound.push((&key.name, volume)),
+                    None => {
+                        missing = missing.or(Some(Refusal::VolumeMissing { claim: name(), volume: volume.clone() }))
+                    }
+                },
                 (None, Some(class)) => needs.waiting.push(Waiting { key, claim, class }),
                 _ => unbound = unbound.or(Some(Refusal::ClaimUnbound { claim: name() })),
             }
         }
-        needs.waiting.sort_by_key(|waiting| waiting.claim.storage.bytes);
-        unbound.map_or(Ok((!class.claims.is_empty() || !class.disks.is_empty()).then_some(needs)), Err)
+        needs.waiting.sort_by_key(|Waiting { claim, .. }| claim.selected_node.is_none().then_some(claim.storage.bytes));
+        unbound.or(missing).map_or(Ok((!class.claims.is_empty() || !class.disks.is_empty()).then_some(needs)), Err)
     }
 
-    pub(crate) fn single_pod_refusal(&self, needs: &Needs<'a>) -> Option<Refusal> {
+    pub(crate) fn single_pod_refusal(&self, class: &PodClass, needs: &Needs<'a>) -> Option<Refusal> {
         needs.single_pod.first()?;
         let users = self.volumes.users.get_or_init(|| {
             let mut users: HashMap<ClaimKey, Vec<usize>> = HashMap::default();
@@ -155,22 +169,22 @@ impl<'a> Simulator<'a> {
             }
             users
         });
-        let runs = |class: &usize| self.classes[*class].members.iter().any(|pod| self.node_of(*pod).is_some());
+        // The scheduler skips this filter before it looks at nominated pods, unless the pod has a disk that may clash.
+        let sees_nominees = class.disks.iter().any(|disk| !disk.identities.is_empty());
+        let counts = |pod: &PodId| self.node_of(*pod).is_some() && (sees_nominees || !self.nominees.contains(pod));
+        let runs = |class: &usize| self.classes[*class].members.iter().any(counts);
         let (_, claim) = needs.single_pod.iter().find(|claim| users.get(claim).into_iter().flatten().any(runs))?;
         Some(Refusal::SinglePodClaimInUse { claim: (*claim).into() })
     }
 
     /// `id` is `None` for a node that has not been added.
     pub(crate) fn claim_refusal(&self, needs: &Needs<'a>, node: &SimNode, id: Option<NodeId>) -> Option<Refusal> {
-        let unreachable = needs.bound.iter().find_map(|&(claim, volume)| match volume {
-            None => Some(Refusal::VolumeMissing { claim: claim.clone() }),
-            Some(volume) => (!reaches(volume, node)).then(|| Refusal::VolumeAffinity { claim: claim.clone() }),
-        });
-        unreachable.or_else(|| self.bind(needs, node, id).err()).or_else(|| {
-            let (claim, _) =
-                needs.bound.iter().find(|(_, volume)| volume.is_some_and(|volume| !in_zone(volume, node)))?;
-            Some(Refusal::VolumeZone { claim: (*claim).clone() })
-        })
+        let first_outside = |is_within: fn(&Volume, &SimNode) -> bool| {
+            needs.bound.iter().find(|(_, volume)| !is_within(volume, node)).map(|(claim, _)| (*claim).clone())
+        };
+        (first_outside(reaches).map(|claim| Refusal::VolumeAffinity { claim }))
+            .or_else(|| self.bind(needs, node, id).err())
+            .or_else(|| first_outside(in_zone).map(|claim| Refusal::VolumeZone { claim }))
     }
 
     /// Reserves what a pod's waiting claims would get on this node, so that no other pod counts on it.
@@ -181,6 +195,10 @@ impl<'a> Simulator<'a> {
         let profile = self.profile(pod);
         let Some(needs) = &self.profiles.all[profile.0].volumes else { return };
         for (claim, binding) in self.bind(needs, &self.nodes[node.0], Some(node)).unwrap_or_default() {
+            // A pod may name one claim twice.
+            if self.volumes.assumed.contains_key(&claim) {
+                continue;
+            }
             if let Binding::Volume((name, _)) = binding {
                 self.volumes.taken.insert(name);
             }
@@ -196,6 +214,10 @@ impl<'a> Simulator<'a> {
         node: &SimNode,
         id: Option<NodeId>,
     ) -> Result<Vec<(ClaimKey<'a>, Binding<'a>)>, Refusal> {
+        let is_elsewhere = |waiting: &&Waiting| waiting.claim.selected_node.iter().any(|name| &**name != node.name());
+        if let Some(waiting) = needs.waiting.iter().find(is_elsewhere) {
+            return Err(Refusal::NoVolumeToBind { claim: waiting.key.name.clone() });
+        }
         let mut chosen = Vec::new();
         for waiting in &needs.waiting {
             let no_volume = || Refusal::NoVolumeToBind { claim: waiting.key.name.clone() };
@@ -203,7 +225,6 @@ impl<'a> Simulator<'a> {
                 (Some(Binding::Volume((_, volume))), _) if reaches(volume, node) => continue,
                 (Some(Binding::ProvisionedFor(place)), _) if *place == id => continue,
                 (Some(_), _) => return Err(no_volume()),
-                (None, Some(selected)) if &**selected != node.name() => return Err(no_volume()),
                 (None, Some(_)) => None,
                 (None, None) => self.existing_volume(waiting, node, &chosen).map(Binding::Volume),
             };

@@ -3,13 +3,13 @@
 mod topology;
 mod volumes;
 
+use std::sync::Arc;
+
 use model::{
     well_known::{PODS, UNSCHEDULABLE_TAINT},
     *,
 };
 pub(crate) use volumes::bindings;
-
-use crate::edit;
 
 /// The name of the first of the scheduler's plugins to refuse the pod on this node, or `None` if it fits.
 /// The pod must not be bound in `cluster`.
@@ -21,8 +21,8 @@ pub fn refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static str
     };
     let mut with_nominated = None;
     for other in cluster.unbound_pods.values().filter(holds_room) {
-        let bound = Pod { state: PodState::Bound(node.name.clone()), ..other.clone() };
-        edit::add_pod(with_nominated.get_or_insert_with(|| cluster.clone()), bound);
+        let fuller = with_nominated.get_or_insert_with(|| cluster.clone());
+        Arc::make_mut(Arc::make_mut(&mut fuller.bound_pods).entry(node.name.clone()).or_default()).push(other.clone());
     }
     with_nominated.and_then(|fuller| first_refusal(&fuller, pod, node)).or_else(|| first_refusal(cluster, pod, node))
 }

@@ -14,13 +14,14 @@ pub(super) fn spreads(cluster: &Cluster, class: &PodClass, rule: &Spread, node: 
             && (!rule.honors_taints || tolerates(&class.node_rules, node))
     };
     let selected = |labels| rule.selector.as_ref().is_some_and(|selector| selector.matches(labels));
-    let selects_everything = rule.selector == Some(Selector::default());
+    // An empty selector counts only nominated pods.
+    let is_empty = rule.selector == Some(Selector::default());
     let mut counts = BTreeMap::new();
     for node in cluster.nodes.values().filter(|node| forms_domain(node)) {
         let counted = cluster.pods_on(&node.name).iter().filter(|pod| {
             pod.class.namespace == class.namespace
                 && !pod.is_terminating()
-                && !selects_everything
+                && (!is_empty || matches!(pod.state, PodState::Nominated(_)))
                 && selected(&pod.class.labels)
         });
         *counts.entry(node.labels.get(&rule.key)).or_insert(0) += counted.count() as i64;

@@ -38,8 +38,11 @@ pub(super) fn may_share(cluster: &Cluster, class: &PodClass, neighbours: &[Pod])
             disk.identities.iter().any(|id| other.identities.contains(id)) && !(disk.shareable && other.shareable)
         })
     };
+    // A nominated pod holds such a claim only against pods that also have a disk to check.
+    let has_disks = class.disks.iter().any(|disk| !disk.identities.is_empty());
     let claim_is_taken = |used: &ClaimUse| {
-        let mut placed = cluster.nodes.keys().flat_map(|node| cluster.pods_on(node));
+        let on_nodes = cluster.nodes.keys().flat_map(|node| cluster.pods_on(node));
+        let mut placed = on_nodes.filter(|pod| has_disks || matches!(pod.state, PodState::Bound(_)));
         used.owner.is_none()
             && cluster.claims.get(&key_of(class, used)).is_some_and(|claim| claim.storage.is_single_pod())
             && placed.any(|pod| pod.class.namespace == class.namespace && pod.class.claims.contains(used))
@@ -52,15 +55,13 @@ pub(super) fn within_attach_limits(cluster: &Cluster, class: &PodClass, node: &N
     csi.drivers.iter().all(|(driver, limit)| {
         let Some(limit) = limit else { return true };
         let handles = |class: &PodClass| -> BTreeSet<Name> {
-            let migrated = |plugin: &str| csi.migrated_plugins.contains(&plugin.into());
-            let counts = |disk: &Disk| disk.driver == *driver && disk.plugin.is_none_or(migrated);
-            disks(cluster, class).into_iter().filter(counts).map(|disk| disk.handle).collect()
+            disks(cluster, class).into_iter().filter(|disk| disk.driver == *driver).map(|disk| disk.handle).collect()
         };
         let mut present: BTreeSet<Name> = cluster.pods_on(&node.name).iter().flat_map(|p| handles(&p.class)).collect();
         let new = handles(class).difference(&present).count();
         for attachment in cluster.attachments.values().filter(|a| a.node == node.name && a.driver == *driver) {
             let disk = attachment.volume.as_ref().and_then(|name| cluster.volumes.get(name)?.disk.as_ref());
-            present.extend(disk.filter(|disk| disk.plugin.is_none()).map(|disk| disk.handle.clone()));
+            present.extend(disk.filter(|disk| !disk.in_tree).map(|disk| disk.handle.clone()));
         }
         new == 0 || present.len() + new <= *limit as usize
     })
@@ -73,7 +74,7 @@ fn disks(cluster: &Cluster, class: &PodClass) -> Vec<Disk> {
         None => cluster.storage_classes.get(&claim.storage.class).map(|class| Disk {
             driver: class.driver.clone(),
             handle: format!("for {key}").into(),
-            plugin: class.plugin,
+            in_tree: false,
         }),
     });
     claimed.chain(class.disks.iter().filter_map(|disk| disk.attaches_as.clone())).collect()

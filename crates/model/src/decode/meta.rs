@@ -106,14 +106,13 @@ pub(super) fn non_empty(text: &Option<String>) -> Option<&str> {
 
 /// Removes nulls, empty lists, and annotations that no decision reads.
 pub(super) fn strip(value: &mut Value) {
-    const READ: [&str; 7] = [
+    const READ: [&str; 6] = [
         "cluster-autoscaler.kubernetes.io/",
         "kubernetes.io/config.mirror",
         "kubernetes.io/config.source",
         "pv.kubernetes.io/bind-completed",
         "volume.kubernetes.io/selected-node",
         "volume.beta.kubernetes.io/storage-class",
-        "storage.alpha.kubernetes.io/migrated-plugins",
     ];
     match value {
         Value::Array(items) => items.iter_mut().for_each(strip),

@@ -96,19 +96,20 @@ impl WireSelector {
 }
 
 impl WireNodeSelector {
-    /// A malformed term matches nothing, so it is left out.
+    /// A malformed expression becomes one that no node meets, so its term matches nothing.
     pub(super) fn terms(&self, interner: &mut Interner) -> Vec<NodeTerm> {
-        let well_formed = self.node_selector_terms.iter().filter(|term| {
-            term.match_expressions.iter().all(Expression::is_well_formed)
-                && term.match_fields.iter().all(Expression::names_one_node)
-        });
-        let mut convert = |all: &[Expression]| all.iter().map(|one| one.requirement(interner)).collect::<Vec<_>>();
-        well_formed
-            .map(|term| NodeTerm {
-                labels: Selector(convert(&term.match_expressions)),
-                name: convert(&term.match_fields),
-            })
-            .collect()
+        let mut convert = |all: &[Expression], is_sound: fn(&Expression) -> bool| -> Vec<Requirement> {
+            let requirement = |one: &Expression| match one.requirement(interner) {
+                requirement if is_sound(one) => requirement,
+                Requirement { key, .. } => Requirement { key, operator: Operator::In, values: Vec::new() },
+            };
+            all.iter().map(requirement).collect()
+        };
+        let term = |term: &WireNodeTerm| NodeTerm {
+            labels: Selector(convert(&term.match_expressions, Expression::is_well_formed)),
+            name: convert(&term.match_fields, Expression::names_one_node),
+        };
+        self.node_selector_terms.iter().map(term).collect()
     }
 }
 

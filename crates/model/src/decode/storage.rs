@@ -147,8 +147,8 @@ wire! {
 }
 
 fn migrated_disk(sources: [&Option<DiskSource>; 5]) -> Option<Disk> {
-    [EBS, GCE, AZURE, CINDER, PORTWORX].into_iter().zip(sources).find_map(|((plugin, driver), source)| {
-        Some(Disk { driver: driver.into(), handle: source.as_ref()?.id.as_str().into(), plugin: Some(plugin) })
+    [EBS, GCE, AZURE, CINDER, PORTWORX].into_iter().zip(sources).find_map(|((_, driver), source)| {
+        Some(Disk { driver: driver.into(), handle: source.as_ref()?.id.as_str().into(), in_tree: true })
     })
 }
 
@@ -239,7 +239,7 @@ impl Wire for WireVolume {
         let csi = csi.map(|csi| Disk {
             driver: interner.name(&csi.driver),
             handle: csi.volume_handle.as_str().into(),
-            plugin: None,
+            in_tree: false,
         });
         Some(Body::Volume(Arc::new(Volume {
             labels: labels(&metadata.labels, interner),
@@ -273,7 +273,6 @@ impl Wire for WireStorageClass {
                 .collect(),
             provisioner: self.provisioner.as_str().into(),
             driver: migration.map_or(self.provisioner.as_str(), |(_, driver)| driver).into(),
-            plugin: migration.map(|(plugin, _)| plugin),
             waits_for_consumer: self.volume_binding_mode == "WaitForFirstConsumer",
         }))
     }
@@ -285,7 +284,6 @@ impl Wire for WireCsiNode {
     }
 
     fn into_body(self, _: &ObjectKey, interner: &mut Interner) -> Option<Body> {
-        let migrated = self.metadata.annotation("storage.alpha.kubernetes.io/migrated-plugins").unwrap_or_default();
         Some(Body::CsiNode(CsiNode {
             drivers: self
                 .spec
@@ -293,7 +291,6 @@ impl Wire for WireCsiNode {
                 .iter()
                 .map(|driver| (interner.name(&driver.name), driver.allocatable.count))
                 .collect(),
-            migrated_plugins: migrated.split_terminator(',').map(|plugin| interner.name(plugin)).collect(),
         }))
     }
 }
