@@ -54,8 +54,6 @@ pub struct Record {
     pub lost: Option<LaunchFailure>,
     /// Heat once removed the wrong member. The group is then never shrunk again.
     pub astray: Option<String>,
-    /// When each member was last seen building.
-    pub building: HashMap<u32, Instant>,
     /// Why the group has no template, so that each cause is logged once.
     pub template_error: Option<String>,
     /// Since when Heat has left a deletion undone, and how often it was tried again.
@@ -78,9 +76,6 @@ impl Ledger {
     pub fn observe(&mut self, group: &NodeGroup, roster: &Arc<Roster>, began: Instant, patience: Duration) {
         let record = self.record(&group.uuid);
         record.roster = Some(roster.clone());
-        let building = roster.members.iter().filter(|member| member.state == State::Building);
-        record.building.retain(|_, seen| seen.elapsed() < patience);
-        record.building.extend(building.map(|member| (member.index, Instant::now())));
         match roster.leaving().next() {
             None => (record.stuck, record.retries) = (None, 0),
             Some(_) if roster.busy => record.stuck = None,

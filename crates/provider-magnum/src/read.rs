@@ -183,17 +183,12 @@ impl Magnum {
             State::Failed(failure) => (InstanceState::Creating, Some(failure.clone())),
             State::Running => (InstanceState::Running, self.deleted_by_hand(member).await),
         };
-        let mut ledger = self.ledger();
-        let record = ledger.record(&group.uuid);
-        // A Node can register just after a long build, which must not leave its machine overdue in between.
-        let just_built =
-            member.state == State::Running && node.is_none() && record.building.contains_key(&member.index);
         Instance {
             id: member.id(&roster.stack).into(),
             state,
-            in_progress: failure.is_none() && (member.state == State::Building || just_built),
+            in_progress: member.state == State::Building,
             failure,
-            protected: record.astray.is_some(),
+            protected: self.ledger().record(&group.uuid).astray.is_some(),
             node: node.cloned().unwrap_or_default(),
         }
     }

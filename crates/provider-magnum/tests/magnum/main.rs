@@ -5,3 +5,4 @@ mod contract;
 mod groups;
 mod resizing;
 mod scene;
+mod slow;

@@ -106,8 +106,6 @@ async fn a_slow_build_stays_in_progress_and_a_failure_beside_it_shows_at_once() 
 
     scene.world().nova.slow = false;
     scene.steps(8);
-    let built = scene.read_with(&[]).await.instances[1].clone();
-    assert_eq!((built.state, built.in_progress), (Running, true));
     assert!(!scene.read().await.instances[1].in_progress);
     scene.remove(&unjoined(&group, 0)).await.unwrap();
     assert_eq!((states(&*scene.settle().await), scene.world().nova.created), (vec![Running], 2));
