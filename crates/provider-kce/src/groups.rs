@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::SignedDuration;
 use model::{Cloud, Failure, Group, Instance, Name, Node};
 use provider::{Error, ErrorKind, Result, async_trait};
-use scaling_group::{Api, Launch, Page, Record, Status};
+use scaling_group::{Api, Launch, OPTIONAL_READ_LIMIT, Page, Record, Status, within};
 
 use crate::{
     client::{Call, Client, is_refusal},
@@ -47,7 +47,8 @@ impl Groups {
     async fn is_sold_out(&self, group: &str) -> bool {
         let Ok(config) = self.config.group(group) else { return false };
         let reply = self.client.read(Call::new("CheckAutoScalerCanSell").with_list("AutoScalingGroupId", [&config.id]));
-        let answers = reply.await.unwrap_or_default().children("AutoScalingGroupCanSellSet");
+        let answers =
+            within(OPTIONAL_READ_LIMIT, reply).await.unwrap_or_default().children("AutoScalingGroupCanSellSet");
         answers.iter().any(|row| row.is("AutoScalingGroupId", &config.id) && row.flag("CanSell") == Some(false))
     }
 }

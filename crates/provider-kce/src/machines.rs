@@ -8,7 +8,7 @@ use std::{
 
 use model::{Failure, Group, Instance, InstanceState, Name, Node, NodeMatch};
 use provider::Result;
-use scaling_group::{Page, Record, Warnings, lock};
+use scaling_group::{OPTIONAL_READ_LIMIT, Page, Record, Warnings, lock, within};
 
 use crate::{
     client::{Call, Client},
@@ -20,7 +20,6 @@ const MACHINES: Page = Page { rows: "InstancesSet", total: "InstanceCount", id: 
 const IDS_PER_CALL: usize = 50;
 /// How long a machine may outlive its membership before that is reported.
 const TIME_TO_DIE: Duration = Duration::from_secs(300);
-const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Machines {
@@ -151,7 +150,7 @@ impl Machines {
         for (projects, ids) in by_projects {
             let names: Vec<_> = ids.iter().map(|id| &**id).collect();
             // Nothing is concluded from a failed lookup, and the next refresh makes another.
-            let Ok(Ok(alive)) = tokio::time::timeout(LOOKUP_LIMIT, look_up(client, &names, &projects)).await else {
+            let Ok(alive) = within(OPTIONAL_READ_LIMIT, look_up(client, &names, &projects)).await else {
                 continue;
             };
             for (id, machine) in lock(&self.known).iter_mut().filter(|(id, _)| ids.contains(id)) {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use model::{Labels, Resources, Taint, Template, well_known::*};
 use provider::{Error, Result};
-use scaling_group::{Cache, Record, Warnings};
+use scaling_group::{Cache, OPTIONAL_READ_LIMIT, Record, Warnings, within};
 
 use crate::{
     client::{Call, Client, is_refusal},
@@ -75,7 +75,8 @@ impl Catalog {
 
     async fn info(&self, client: &Client, group: &GroupConfig) -> Option<Record> {
         let call = Call::new("DescribeAutoScalerInfo").with("AutoScalerGroupId", &group.id);
-        self.infos.get(&group.id, client.read(call)).await.ok()?.children("ScalingConfigurationSet").into_iter().next()
+        let reply = within(OPTIONAL_READ_LIMIT, self.infos.get(&group.id, client.read(call))).await.ok()?;
+        reply.children("ScalingConfigurationSet").into_iter().next()
     }
 
     async fn configuration(&self, client: &Client, status: &Record, projects: &BTreeSet<String>) -> Result<Record> {

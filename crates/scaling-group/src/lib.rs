@@ -25,6 +25,7 @@ use cloud_http::retry_throttled;
 use model::{Cloud, Failure, Group, Instance, Name, Node, NodesFlag};
 pub use paging::{Page, read_all};
 use provider::{Counter, Provider, Result, Victim, async_trait};
+pub use read::{OPTIONAL_READ_LIMIT, within};
 pub use record::Record;
 use removal::Removal;
 pub use transport::{Endpoint, Transport};

@@ -12,6 +12,8 @@ use crate::{Api, ScalingGroups, Status, lock};
 const GROUPS_AT_ONCE: usize = 4;
 const MEMBERS_LIMIT: Duration = Duration::from_secs(25);
 const EXTRAS_LIMIT: Duration = Duration::from_secs(10);
+/// For a read that its caller can do without.
+pub const OPTIONAL_READ_LIMIT: Duration = Duration::from_secs(3);
 
 impl<A: Api> ScalingGroups<A> {
     pub(crate) async fn read_groups(&self) -> Result<Vec<Group>> {
@@ -76,7 +78,7 @@ impl<A: Api> ScalingGroups<A> {
 }
 
 /// Keeps one slow read from using up the time of the whole call.
-pub(crate) async fn within<T>(limit: Duration, read: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn within<T>(limit: Duration, read: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| Err(Error::new(ErrorKind::Unknown, format!("the cloud gave no answer within {limit:?}")));
     tokio::time::timeout(limit, read).await.unwrap_or_else(late)
 }

@@ -15,6 +15,8 @@ use crate::{Api, ScalingGroups, Status, Tracked, lock};
 const GRACE: Duration = Duration::from_secs(3);
 /// How long an idle group may go on listing the machines before the removal counts as failed.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a removal is followed in a group that cannot be read, as one that was deleted.
+const UNREADABLE_LIMIT: Duration = Duration::from_secs(600);
 
 pub(crate) struct Removal {
     instances: Vec<Name>,
@@ -91,8 +93,10 @@ impl<A: Api> ScalingGroups<A> {
         // A write that is under way reads the group anyway.
         if let Ok(_writing) = tracked.writing.try_lock()
             && lock(&tracked.removal).is_some()
+            && let Err(error) = self.read_and_follow(group, tracked).await
         {
-            self.read_and_follow(group, tracked).await?;
+            lock(&tracked.removal).take_if(|removal| removal.last_active.elapsed() > UNREADABLE_LIMIT);
+            return Err(error);
         }
         Ok(())
     }

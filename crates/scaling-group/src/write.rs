@@ -1,14 +1,9 @@
 //! The three writes. Each rests on a read made just before it.
 
-use std::time::Duration;
-
 use model::{Instance, InstanceState, Name, NodeMatch};
 use provider::{Error, ErrorKind, Result, Victim};
 
-use crate::{Api, ScalingGroups, Status, lock, read::within, removal::Removal};
-
-/// For reads that a write can do without.
-const OPTIONAL_READ_LIMIT: Duration = Duration::from_secs(3);
+use crate::{Api, OPTIONAL_READ_LIMIT, ScalingGroups, Status, lock, removal::Removal, within};
 
 impl<A: Api> ScalingGroups<A> {
     pub(crate) async fn try_increase(&self, group: &str, count: u32) -> Result<()> {
