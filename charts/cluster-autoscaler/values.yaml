@@ -1,0 +1,64 @@
+# providers/ holds a starting point for each cloud. No value takes a secret: name a Secret instead.
+
+image:
+  repository: cluster-autoscaler
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names of Secrets
+
+# clusterapi, externalgrpc, kce, magnum, tencentcloud or vsphere
+cloudProvider: ""
+
+# Any other flag of docs/flags.md, without its dashes. A list repeats the flag. The role follows these.
+flags: {}
+#   nodes: ["1:10:workers"]
+#   consolidation: true
+
+# The file for --cloud-config: its content, as text or as YAML, or a Secret that holds it.
+cloudConfig:
+  # content: {address: "provider:8086"}
+  secretName: ""
+  secretKey: cloud-config
+
+# The entries of the --node-groups file: bounds, prices and templates.
+nodeGroups: []
+
+# The priority expander's patterns by priority. They are read when flags.expander names `priority`.
+priorities: {}
+#   "20": [".*spot.*"]
+
+env: {} # plain variables
+secretEnv: {} # variables from Secrets, as in SECRET_KEY: {name: cloud-keys, key: key}
+secretMounts: {} # folders from Secrets, as in /etc/grpc-client: grpc-client
+
+# One replica acts, and the others stand by.
+replicas: 1
+resources:
+  requests: {cpu: 100m, memory: 300Mi}
+priorityClassName: system-cluster-critical
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# For a provider that runs as a sidecar, behind a socket.
+extraContainers: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  create: true
+  name: "" # the release's
+  annotations: {}
+
+rbac:
+  create: true
+  # For clusterapi with its objects in this cluster: their namespace. Empty grants access in all.
+  clusterAPINamespace: ""
+
+# Needs the Prometheus Operator's CRD.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
