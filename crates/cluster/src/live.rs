@@ -15,8 +15,11 @@ use serde_json::{Value, json};
 
 use crate::{
     Api, ApiError, Client, Error, NodeEdit, escape,
+    list::Freshness,
     source::{NOT_ENDED, object_path},
 };
+
+const MANY_PODS: u64 = 5000;
 
 /// Something that a role may or may not allow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +60,22 @@ impl Client {
         });
         let answer = self.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await;
         Ok(answer.map_err(|error| error.context("cannot check a permission"))?["status"]["allowed"] == true)
+    }
+
+    /// The latest state of the pods that a selector picks. Before Kubernetes 1.31, or on an old etcd, the server
+    /// answers that by decoding every pod, which takes seconds in a large cluster. Its cache has an index, and is
+    /// just as good once it has reached the present version. If it does not within 3 s, the server refuses.
+    async fn list_few_pods(&self, path: &str, mut visit: impl FnMut(&str)) -> Result<(), Error> {
+        let present = self.call(Method::GET, "/api/v1/pods?limit=1", None).await?["metadata"].take();
+        if present["remainingItemCount"].as_u64() >= Some(MANY_PODS)
+            && let Some(version) = present["resourceVersion"].as_str()
+        {
+            match self.list_at(path, Freshness::NotOlderThan(version), &mut visit).await {
+                Err(Error { code: Some(504), .. }) => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        self.list(path, visit).await
     }
 
     async fn post_eviction(&self, pod: &Pod, grace: Duration) -> Result<Value, Error> {
@@ -115,7 +134,7 @@ impl Api for Client {
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, ApiError> {
         let (mut interner, mut pods, mut flaw) = (Interner::default(), Vec::new(), None);
         let path = format!("/api/v1/pods?fieldSelector={}", escape(&format!("spec.nodeName={node},{NOT_ENDED}")));
-        let listed = self.list(&path, |json| {
+        let listed = self.list_few_pods(&path, |json| {
             let pod = decode(Kind::Pod, json, &mut interner);
             match (pod.flaw, pod.body) {
                 (Some(cause), _) => flaw = Some(format!("pod {} cannot be decoded: {cause}", pod.key)),

@@ -9,7 +9,7 @@ use testbed::{ControlPlane, Options, objects, path_of};
 
 use crate::{
     connect, narrow_client,
-    script::{Reply, Script},
+    script::{Reply, Script, list},
 };
 
 const GRACE: Duration = Duration::from_secs(7);
@@ -171,4 +171,22 @@ async fn the_rate_limit_holds_calls_back_but_not_the_status() {
     StatusConfigMap::new(&client, "default", "status").read().await.unwrap();
     assert!(poll!(&mut third).is_pending());
     assert_eq!(script.calls("/nodes").len(), 6);
+}
+
+#[tokio::test]
+async fn a_large_cluster_is_asked_for_a_cache_as_new_as_the_present() {
+    for (pods, cache_is_behind, expected) in [(10, false, "latest"), (9000, false, "cached"), (9000, true, "latest")] {
+        let one = |name| list("77", &[json!({"metadata": {"name": name}, "spec": {"nodeName": "a"}})]);
+        let script = Script::start(move |call| {
+            Some(match call.query.rsplit('&').next()? {
+                "limit=1" => Reply::Json(json!({"metadata": {"resourceVersion": "77", "remainingItemCount": pods}})),
+                "resourceVersion=77" if cache_is_behind => Reply::Refusal(504),
+                "resourceVersion=77" => one("cached"),
+                _ => one("latest"),
+            })
+        })
+        .await;
+        let found = script.client.pods_on("a").await.unwrap();
+        assert_eq!(found.iter().map(|pod| &*pod.name).collect::<Vec<_>>(), [expected]);
+    }
 }
