@@ -1,8 +1,19 @@
 //! Decides when to plan, and carries plans out.
+//!
+//! All of it runs as one task, so the memory is never shared between threads, and dropping that task stops every
+//! drain and request at once.
 
+mod clock;
+mod context;
+mod decisions;
 mod health;
+mod increase;
+mod marks;
 mod observer;
 mod publisher;
+mod readings;
+mod removal;
+mod repairs;
 mod server;
 mod settings;
 
@@ -35,7 +46,7 @@ pub struct Controller {
 impl Controller {
     /// Runs until it is dropped, which stops all its work. Planning blocks the calling thread, so in production
     /// this is the future of `block_on`, and watches and the Lease run on a worker thread.
-    pub async fn run(self, _memory: Memory) -> std::convert::Infallible {
-        std::future::pending().await
+    pub async fn run(self, memory: Memory) -> std::convert::Infallible {
+        decisions::run(&context::Context::new(self, memory)).await
     }
 }

@@ -90,13 +90,14 @@ impl Memory {
         }
     }
 
-    /// Records that the cloud is about to be asked to delete a machine. This ends its node's drain.
+    /// Records that the cloud is about to be asked to delete a machine.
     pub fn deleting(&mut self, group: &Name, instance: &Name, node: Option<&Node>) {
         let group = self.group(group);
         let deletion = Deletion { node: node.map(|node| (node.name.clone(), node.uid.clone())), ..Deletion::default() };
         group.taken += i64::from(group.deletions.insert(instance.clone(), deletion).is_none());
     }
 
+    /// If the cloud took the request, or may have, this ends the node's drain.
     pub fn deleted(&mut self, group: &Name, instance: &Name, answer: &Answer, now: Time) {
         let memory = self.group(group);
         let Some(deletion) = memory.deletions.get_mut(instance) else { return };
@@ -105,7 +106,6 @@ impl Memory {
         if matches!(answer, Answer::Refused(_) | Answer::Postponed) {
             memory.deletions.remove(instance);
             memory.taken -= 1;
-            node.iter().for_each(|node| self.removal_failed(group, node, Blame::Group, now));
         } else if let Some(node) = node {
             self.drains.remove(&node);
             self.unneeded.remove(&node);
@@ -142,6 +142,12 @@ impl Memory {
 
     pub fn cancelled(&mut self, group: &Name, now: Time) {
         self.group(group).paused_until = Some(now);
+    }
+
+    pub fn is_removing(&self, node: &str) -> bool {
+        let deletes =
+            |group: &GroupMemory| group.deletions.values().flat_map(|d| &d.node).any(|(name, _)| &**name == node);
+        self.drains.contains_key(node) || self.groups.values().any(deletes)
     }
 
     /// The nodes of a group whose removal is under way.
