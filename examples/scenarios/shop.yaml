@@ -63,6 +63,11 @@ items:
       containers:
         - {name: invoices, resources: {requests: {cpu: 500m, memory: 1Gi}}}
 ---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: invoices}
+spec: {parallelism: 1}
+---
 # The sale needs eight more web pods, and a search index.
 apiVersion: apps/v1
 kind: Deployment

@@ -1,13 +1,20 @@
-//! Exit codes. Clap exits with 2 for a flag that is unknown or malformed.
+//! Exit codes.
 
 use std::{io, process::ExitCode};
 
 use crate::settings::Invalid;
 
+/// As clap exits for a flag that is unknown or malformed.
+const MISUSE: u8 = 2;
 /// `doctor` found a fault.
 pub const UNHEALTHY: u8 = 3;
 /// Go programs exit with this on a fatal error, and scripts may expect it.
 const INVALID_FLAGS: u8 = 255;
+
+/// A command's arguments are malformed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Misuse(pub String);
 
 /// Prints the error that ends the process.
 pub fn report(error: &anyhow::Error) -> ExitCode {
@@ -20,5 +27,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     } else {
         eprintln!("error: {error:#}");
     }
-    if error.is::<Invalid>() { INVALID_FLAGS.into() } else { ExitCode::FAILURE }
+    match error {
+        _ if error.is::<Misuse>() => MISUSE.into(),
+        _ if error.is::<Invalid>() => INVALID_FLAGS.into(),
+        _ => ExitCode::FAILURE,
+    }
 }

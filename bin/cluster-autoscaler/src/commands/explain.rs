@@ -10,7 +10,10 @@ use super::{
     Output, connect, print,
     world::{Sources, World},
 };
-use crate::flags::{Flags, Given};
+use crate::{
+    exit::Misuse,
+    flags::{Flags, Given},
+};
 
 #[derive(Args)]
 pub struct Explain {
@@ -50,9 +53,9 @@ impl Explain {
 }
 
 impl FromStr for Subject {
-    type Err = anyhow::Error;
+    type Err = Misuse;
 
-    fn from_str(text: &str) -> anyhow::Result<Self> {
+    fn from_str(text: &str) -> Result<Self, Misuse> {
         let (kind, rest) = text.split_once('/').unwrap_or((text, ""));
         match (&*kind.to_lowercase(), &rest.split('/').map(str::to_owned).collect::<Vec<_>>()[..]) {
             (_, [.., name]) if name.is_empty() => None,
@@ -63,7 +66,7 @@ impl FromStr for Subject {
             ("node" | "nodes" | "no", [name]) => Some(Self::Node(name.clone())),
             _ => None,
         }
-        .ok_or_else(|| anyhow!("cannot explain {text:?}: write pod/NAME, pod/NAMESPACE/NAME or node/NAME"))
+        .ok_or_else(|| Misuse(format!("cannot explain {text:?}: write pod/NAME, pod/NAMESPACE/NAME or node/NAME")))
     }
 }
 
