@@ -100,9 +100,8 @@ impl Sources {
 
         let (flaws, Inventory { cluster, mut notes, .. }) = (inventory.flaws(), inventory);
         notes.extend(flaws);
-        let mut cloud = complete(provided, &mut config, &cluster, &mut notes)?;
-        cloud.groups.iter_mut().for_each(|group| Arc::make_mut(group).read_at = now);
-        Ok(World { snapshot: Snapshot { cluster, cloud }, config, now, notes, namespace, capture })
+        let cloud = complete(provided, &mut config, &cluster, &mut notes)?;
+        Ok(World { snapshot: observed(cluster, cloud, now), config, now, notes, namespace, capture })
     }
 
     fn read_files(&self) -> Result<Input, manifests::Error> {
@@ -113,6 +112,12 @@ impl Sources {
         self.files.iter().try_for_each(|path| input.read_path(path))?;
         Ok(input)
     }
+}
+
+/// With every group as fresh as `now`.
+pub fn observed(cluster: Cluster, mut cloud: Cloud, now: Time) -> Snapshot {
+    cloud.groups.iter_mut().for_each(|group| Arc::make_mut(group).read_at = now);
+    Snapshot { cluster, cloud }
 }
 
 pub async fn read_cluster(client: &Client, flags: &Flags, inventory: &mut Inventory) -> Result<(), cluster::Error> {

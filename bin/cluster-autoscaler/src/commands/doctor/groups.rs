@@ -28,7 +28,7 @@ pub fn check(plan: &Plan, snapshot: &Snapshot, config: &Config, findings: &mut F
     let grouped: BTreeSet<_> = plan.groups.iter().flat_map(|group| &group.nodes).collect();
     let strays = snapshot.cluster.nodes.values().filter(|node| !manifests::groups::is_control_plane(node));
     let strays: Vec<_> = strays.map(|node| &node.name).filter(|name| !grouped.contains(name)).collect();
-    if !strays.is_empty() {
+    if !strays.is_empty() && snapshot.cloud.groups.iter().all(|group| group.error.is_none()) {
         findings.warn(
             format!("These Nodes match no instance, and will be left alone: {}.", some_of(strays)),
             "If one belongs to a group, make its spec.providerID name its machine. If its machine is gone, delete it.",
@@ -47,16 +47,18 @@ fn check_group(group: &Group, status: &GroupStatus, findings: &mut Findings) {
     let GroupStatus { id, min, max, target, .. } = status;
     let explain = |skip: Skip| {
         let why = report::words::skip(&skip);
-        (format!("Group {id}: {}", why.cause), why.remedy.unwrap_or_else(|| "Look at the group in the cloud.".into()))
+        let mut fix = why.remedy.unwrap_or_else(|| "look at the group in the cloud".into()) + ".";
+        fix.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        (format!("Group {id}: {}.", why.cause), fix)
     };
     let lacks = |template: &planner::TemplateStatus| {
         let lacks: Vec<_> =
             [CPU, MEMORY, PODS].into_iter().filter(|name| template.node.allocatable.get(name) == 0).collect();
         (!lacks.is_empty()).then(|| Skip::EmptyTemplate { lacks: lacks.into_iter().map(Into::into).collect() })
     };
-    if let Some(error) = group.error.clone() {
-        let (message, fix) = explain(Skip::Unreadable { error });
-        return findings.fail(message, fix);
+    if let Some(error) = &group.error {
+        let fix = "Check that the group exists, and that the provider's credentials may read it.";
+        return findings.fail(format!("Group {id} cannot be read: {error}"), fix);
     }
     if let Some((message, fix)) = status.template.as_ref().map_or(Some(Skip::NoTemplate), lacks).map(explain) {
         findings.fail(message, fix);

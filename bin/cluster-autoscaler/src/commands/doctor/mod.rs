@@ -4,12 +4,12 @@ mod findings;
 mod groups;
 mod permissions;
 
-use std::{process::ExitCode, sync::Arc};
+use std::process::ExitCode;
 
 use clap::Args;
 use cluster::Client;
 use manifests::Inventory;
-use model::{Cluster, Snapshot};
+use model::Cluster;
 use planner::Memory;
 
 use self::{
@@ -18,7 +18,7 @@ use self::{
 };
 use super::{
     Output, connect, print,
-    world::{read_cloud, read_cluster},
+    world::{observed, read_cloud, read_cluster},
 };
 use crate::{
     exit,
@@ -55,10 +55,9 @@ impl Doctor {
             let needs = needs(flags, cloud.as_ref().is_some_and(|cloud| cloud.leaves_nodes_behind));
             self.check_permissions(client, flags, &needs, &mut findings).await;
         }
-        if let (Some(cluster), Some(mut cloud)) = (cluster, cloud) {
+        if let (Some(cluster), Some(cloud)) = (cluster, cloud) {
             let now = crate::now();
-            cloud.groups.iter_mut().for_each(|group| Arc::make_mut(group).read_at = now);
-            let snapshot = Snapshot { cluster, cloud };
+            let snapshot = observed(cluster, cloud, now);
             let plan = planner::plan(&snapshot, &mut Memory::default(), &config, now);
             groups::check(&plan, &snapshot, &config, &mut findings);
         }

@@ -95,7 +95,6 @@ async fn finds_faults(Scene { plane, cloud, cluster, provider, .. }: &Scene) {
     assert_eq!(fields(&sound["findings"], &["level"]), ["ok"; 5], "{sound:#}");
 
     plane.create(&objects::node("stray", "other://1", "4", "16Gi")).await;
-    cloud.set_fault("a", Some(Fault::Unreadable));
     cloud.edit("b", |group| group.template = None);
     let finished = run_line(&format!("{line} --service-account=nobody -o json"), &[]).await;
     assert_eq!(finished.code, Some(3), "{finished:#?}");
@@ -104,12 +103,16 @@ async fn finds_faults(Scene { plane, cloud, cluster, provider, .. }: &Scene) {
     for (start, part) in [
         ("fault ServiceAccount kube-system/nobody may not create pods/eviction", "verbs: [create]"),
         ("warning ServiceAccount kube-system/nobody may not list, watch namespaces", "ClusterRole"),
-        ("fault Group a", ""),
         ("fault Group b", "--node-groups"),
         ("warning These Nodes match no instance, and will be left alone: stray.", "providerID"),
     ] {
         assert!(findings.iter().any(|line| line.starts_with(start) && line.contains(part)), "{start}: {findings:#?}");
     }
+
+    // Any Node might belong to a group that cannot be read.
+    cloud.set_fault("a", Some(Fault::Unreadable));
+    let text = run_line(&line, &[]).await.stdout;
+    assert!(text.contains("fault    Group a cannot be read") && !text.contains("match no instance"), "{text}");
 }
 
 #[tokio::test]

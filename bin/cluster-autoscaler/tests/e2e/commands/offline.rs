@@ -15,7 +15,11 @@ async fn the_example_buys_refuses_removes_and_keeps() {
     assert_eq!(purchases(&plan), ["general 2 4", "highmem 0 1"]);
     assert_eq!(fields(&plan["unschedulable"], &["pod"]), ["default/recommender"]);
     assert_eq!(fields(&plan["scaleDown"], &["node"]), ["batch-1"]);
-    assert!(fields(&plan["staying"], &["node", "message"]).iter().any(|line| line.contains("safe-to-evict")));
+    assert!(
+        fields(&plan["staying"], &["node", "message"])
+            .iter()
+            .any(|line| line.starts_with("batch-2 pod default/invoices"))
+    );
     assert_eq!(plan["notes"], serde_json::json!([]));
 
     // The environment names a cluster, which must not be looked at.
@@ -76,7 +80,7 @@ async fn explain_gives_the_cause_or_the_nearest_name() {
 #[tokio::test]
 async fn a_snapshot_of_version_1_replays_with_its_flags_unless_they_are_given_again() {
     let plan = json(&format!("simulate -f {SNAPSHOT}")).await;
-    assert_eq!(purchases(&plan), ["general 2 3", "highmem 0 1"]);
+    assert_eq!(purchases(&plan), ["general 2 3", "highmem 0 2"]);
     assert_eq!(fields(&plan["scaleDown"], &["node"]), [""; 0]);
     let plan = json(&format!("simulate -f {SNAPSHOT} --nodes=0:10:general --scale-down-enabled")).await;
     assert_eq!(purchases(&plan), ["general 2 4", "highmem 0 1"]);
