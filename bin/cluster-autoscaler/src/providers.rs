@@ -15,7 +15,9 @@ pub async fn connect(flags: &Flags) -> anyhow::Result<Option<Arc<dyn Provider>>>
     let provider = match name {
         "clusterapi" => provider_clusterapi::connect(&settings).await,
         "externalgrpc" => provider_externalgrpc::connect(&settings).await,
+        "kce" => provider_kce::connect(&settings).await,
         "magnum" => provider_magnum::connect(&settings).await,
+        "tencentcloud" => provider_tencentcloud::connect(&settings).await,
         "vsphere" => provider_vsphere::connect(&settings).await,
         _ => return Err(Invalid::flag("cloud-provider", name, format_args!("choose {NAMES}")).into()),
     };
