@@ -49,7 +49,6 @@ pub async fn connect(settings: &Settings) -> std::result::Result<Arc<dyn Provide
     Ok(Arc::new(ExternalGrpc {
         client: Client::new(config, &settings.user_agent)?,
         defaults: Defaults::new(&settings.defaults),
-        flagged_groups: settings.nodes.iter().map(|flag| flag.rest.clone()).collect(),
         groups: Mutex::default(),
         membership: Mutex::default(),
         gpu_label: Mutex::default(),
@@ -61,8 +60,6 @@ pub async fn connect(settings: &Settings) -> std::result::Result<Arc<dyn Provide
 struct ExternalGrpc {
     client: Client,
     defaults: Defaults,
-    /// The ids in `--nodes`.
-    flagged_groups: Vec<String>,
     groups: Mutex<HashMap<Name, KnownGroup>>,
     membership: Mutex<Membership>,
     gpu_label: Mutex<Remembered<Name>>,

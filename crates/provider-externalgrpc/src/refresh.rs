@@ -17,11 +17,6 @@ impl ExternalGrpc {
     pub(crate) async fn read_cloud(&self, nodes: &[Arc<Node>]) -> Result<Cloud> {
         self.client.refresh().await?;
         let bounds = self.read_bounds().await?;
-        for id in &self.flagged_groups {
-            let unmatched = bounds.iter().all(|group| *group.id != **id);
-            let warning = unmatched.then(|| format!("--nodes names {id}, which is not one of the server's groups"));
-            self.notices.warn(&format!("--nodes {id}"), warning);
-        }
         let by_id: HashMap<_, _> = nodes.iter().map(|node| (node.provider_id.to_lowercase(), node)).collect();
         let by_claimant: HashMap<_, _> = {
             let membership = lock(&self.membership);
