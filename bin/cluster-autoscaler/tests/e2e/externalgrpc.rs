@@ -121,7 +121,7 @@ async fn an_unreachable_provider_is_reported_and_tried_again() {
     let address = server.address().to_owned();
     server.stop().await;
     plane.create(&objects::deployment("web", 1, "1", "1Gi")).await;
-    let autoscaler = Autoscaler::start(&plane, &with_defaults(&["--max-failing-time=2s"], &flags), &[]);
+    let autoscaler = Autoscaler::start(&plane, &with_defaults(&["--max-failing-time=2s", "--max-startup-time=2s"], &flags), &[]);
     let complaint = format!("cannot reach {address}");
     autoscaler.until_logged(&complaint).await;
     let unhealthy = async || matches!(autoscaler.get("/health-check").await, (500, body) if body.contains(&complaint));
