@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use model::{Group, well_known::DELETION_TAINT};
+use model::{
+    Group,
+    well_known::{DELETION_TAINT, SCALE_DOWN_DISABLED},
+};
 use provider::in_memory::{ID_PREFIX, InMemory, Write, group};
 use provider_externalgrpc::fake::{FakeServer, Format};
 use serde_json::{Value, json};
@@ -97,22 +100,44 @@ async fn grows_from_zero_then_drains_and_shrinks_to_zero() {
 }
 
 #[tokio::test]
-async fn a_kill_in_mid_drain_leaves_no_taint_and_costs_no_machine() {
-    let scene = Scene::start([Group { target: 2, ..group("a", 0, 5) }]).await;
+async fn a_drain_cut_short_by_a_kill_is_rolled_back_or_finished_and_leaves_no_taint() {
+    let scene = Scene::start([Group { target: 2, ..group("a", 1, 5) }]).await;
+    let plane = &scene.plane;
     scene.fill_two_nodes("600").await;
-    scene.plane.scale("filler", 0).await;
-    let mut killed = scene.autoscaler(&["--cordon-node-before-terminating=true"]);
-    let evicted =
-        |pod: &Value| pod["metadata"]["labels"]["app"] == "web" && pod["metadata"]["deletionTimestamp"].is_string();
-    until("an eviction", async || scene.plane.pods().await.iter().any(evicted)).await;
-    killed.kill();
-    assert_eq!(scene.plane.tainted(DELETION_TAINT).await.len(), 1);
+    plane.scale("filler", 0).await;
+    let tainted = async || plane.tainted(DELETION_TAINT).await;
+    let kill_in_mid_drain = async || {
+        let mut autoscaler = scene.autoscaler(&["--cordon-node-before-terminating=true"]);
+        let node = until_some("a tainted node", async || tainted().await.pop()).await;
+        let query = format!("/api/v1/pods?labelSelector=app%3Dweb&fieldSelector=spec.nodeName%3D{node}");
+        let ending = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+        until("an eviction", async || plane.list(&query).await.iter().any(ending)).await;
+        autoscaler.kill();
+        assert_eq!(plane.nodes().await[&node]["spec"]["unschedulable"], true);
+        (node, plane.list(&query).await)
+    };
+    let protect = async |node: &str, value: Value| {
+        let annotations = json!({"metadata": {"annotations": {SCALE_DOWN_DISABLED: value}}});
+        plane.patch(&format!("/api/v1/nodes/{node}"), &annotations).await
+    };
+    // So long that no new removal can begin.
+    let restart = || scene.autoscaler(&["--scale-down-unneeded-time=1h"]);
 
-    let _restarted = scene.autoscaler(&["--scale-down-unneeded-time=1h"]);
-    until_equal("tainted nodes", 0, async || scene.plane.tainted(DELETION_TAINT).await.len()).await;
-    let nodes = scene.plane.nodes().await;
-    assert!(nodes.values().all(|node| node["spec"]["unschedulable"] != true), "a node is still cordoned");
-    assert_eq!((nodes.len(), scene.cloud.writes()), (2, vec![]));
+    let (node, _) = kill_in_mid_drain().await;
+    protect(&node, "true".into()).await;
+    let restarted = restart();
+    until("no taint", async || tainted().await.is_empty()).await;
+    drop(restarted);
+    assert_eq!(protect(&node, Value::Null).await["spec"]["unschedulable"], Value::Null);
+    assert_eq!(scene.cloud.writes(), []);
+
+    let (node, pods) = kill_in_mid_drain().await;
+    for name in pods.iter().filter_map(|pod| pod["metadata"]["name"].as_str()) {
+        plane.delete(&format!("/api/v1/namespaces/default/pods/{name}?gracePeriodSeconds=0")).await;
+    }
+    let _restarted = restart();
+    scene.settles(1, 2).await;
+    assert_eq!((scene.removed(), tainted().await), ([node].into(), vec![]));
 }
 
 #[tokio::test]
@@ -121,7 +146,8 @@ async fn an_unreachable_provider_is_reported_and_tried_again() {
     let address = server.address().to_owned();
     server.stop().await;
     plane.create(&objects::deployment("web", 1, "1", "1Gi")).await;
-    let autoscaler = Autoscaler::start(&plane, &with_defaults(&["--max-failing-time=2s", "--max-startup-time=2s"], &flags), &[]);
+    let autoscaler =
+        Autoscaler::start(&plane, &with_defaults(&["--max-failing-time=2s", "--max-startup-time=2s"], &flags), &[]);
     let complaint = format!("cannot reach {address}");
     autoscaler.until_logged(&complaint).await;
     let unhealthy = async || matches!(autoscaler.get("/health-check").await, (500, body) if body.contains(&complaint));

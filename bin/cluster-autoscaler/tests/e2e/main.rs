@@ -2,6 +2,5 @@
 
 mod commands;
 mod externalgrpc;
-#[allow(dead_code)]
 mod harness;
 mod simulate;
