@@ -28,8 +28,11 @@ impl Document<'_> {
     }
 }
 
-/// Logs become blank lines.
-pub(crate) fn without_logs(text: &str) -> Cow<'_, str> {
+/// Logs become blank lines, and every line ends with a line feed.
+pub(crate) fn cleaned(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') && !text.contains('\n') {
+        return text.replace('\r', "\n").into();
+    }
     if !text.contains(LOG_START) {
         return text.into();
     }
@@ -72,7 +75,7 @@ fn parts(text: &str) -> Vec<(usize, &str)> {
     }
     parts.push((lines_before, &text[start..]));
     let is_blank = |line: &str| line.trim().is_empty() || line.trim_start().starts_with(['#', '%']);
-    parts.retain(|(_, part)| !part.lines().all(is_blank));
+    parts.retain(|(_, part)| !part.split(['\n', '\r']).all(is_blank));
     parts
 }
 
@@ -111,7 +114,8 @@ fn parse_yaml(text: &str) -> Result<Option<YamlObject>, String> {
         enforce_alias_anchor_ratio: false,
     };
     let options = serde_saphyr::options! { budget: budget, with_snippet: false, strict_booleans: true };
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())
+    serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| error.to_string().replace("expected mapping start", "expected an object in YAML or JSON"))
 }
 
 /// A list's items become text one by one, since as one tree they would take many times the file's size.

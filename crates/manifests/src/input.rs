@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     Capture, Error, capture,
-    documents::{Document, documents, without_logs},
+    documents::{Document, cleaned, documents},
     groups, json, some_of,
 };
 
@@ -21,6 +21,18 @@ use crate::{
 pub const MAX_INPUT_BYTES: u64 = 4 << 30;
 const MAX_LIST_DEPTH: u32 = 8;
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
+/// Nobody expects these to play a part, so passing them over gets no note.
+const COMPANION_KINDS: [&str; 9] = [
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Event",
+    "Ingress",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+];
 
 /// All that some files hold.
 #[derive(Default)]
@@ -151,8 +163,13 @@ impl Input {
     }
 
     fn sort(&mut self, file: Name, text: &str, in_folder: bool) -> Result<(), Error> {
-        let text = without_logs(text);
-        for document in documents(&text).map_err(|cause| Error::at(&file, cause))? {
+        let text = cleaned(text);
+        let documents = documents(&text).map_err(|cause| Error::at(&file, cause))?;
+        // As a command that failed leaves it.
+        if documents.is_empty() && !in_folder {
+            return Err(Error::at(file, "it holds no document"));
+        }
+        for document in documents {
             self.sort_document(&file, &document, in_folder).map_err(|cause| Error::at(&file, cause))?;
         }
         Ok(())
@@ -193,7 +210,7 @@ impl Input {
         match FileKind::identify(api_version, name) {
             Some(FileKind::Read(Kind::ConfigMap)) if !json.contains(PRIORITY_CONFIG_MAP) => {}
             Some(kind) => self.objects.push(Object { file: file.clone(), kind, json: json.into() }),
-            None if name.ends_with("List") => {}
+            None if name.ends_with("List") || COMPANION_KINDS.contains(&name) => {}
             None => drop(self.ignored_kinds.insert(format!("{name} ({api_version})"))),
         }
         Ok(())

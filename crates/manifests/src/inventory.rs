@@ -107,6 +107,10 @@ impl Inventory {
         self.add_workloads(&workloads.collect::<Result<Vec<_>, _>>()?)?;
         if !self.whole {
             self.assume_owners(input);
+            let Cluster { nodes, bound_pods, .. } = self.cluster.clone();
+            for node in bound_pods.keys().filter(|node| !nodes.contains_key(*node)) {
+                self.remark("These nodes are not in the files, so their pods play no part", node);
+            }
         }
         self.add_budgets(manifests(FileKind::Read(Kind::PodDisruptionBudget)))?;
 

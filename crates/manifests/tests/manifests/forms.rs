@@ -22,6 +22,7 @@ fn every_form_gives_the_same_pod() {
     let forms = [
         BLOCK.to_owned(),
         BLOCK.replace('\n', "\r\n"),
+        format!("# A comment\n---\n{BLOCK}---\n{BLOCK}").replace('\n', "\r"),
         format!("%YAML 1.2\n---\n# Source: chart/templates/empty.yaml\n---\n\n--- # a comment\n{BLOCK}...\n---\nnull\n---"),
         format!("apiVersion: v1\nitems:\n- {POD}\nkind: List\n"),
         format!("---\n{POD}\n---\n{POD}\n"),
@@ -54,11 +55,11 @@ fn a_folder_is_read_whole_as_windows_saves_it() {
     write("deep/logs.txt", b"\xff");
     write(".git/c.yaml", b"{");
     write("values.yaml", b"replicas: 3");
-    write("service.yaml", b"{apiVersion: v1, kind: Service}");
+    write("others.yaml", b"{apiVersion: v1, kind: Service}\n---\n{apiVersion: v1, kind: Deployment}");
 
     let inventory = read_path(folder.path()).unwrap();
     assert_eq!(pods(&inventory), ["default/a", "default/b"]);
-    assert!(inventory.notes[0].contains("Service (v1)") && inventory.notes[1].contains("values.yaml"));
+    assert!(inventory.notes[0].ends_with("no part: Deployment (v1).") && inventory.notes[1].contains("values.yaml"));
     assert!(read_path(&folder.path().join("values.yaml")).err().unwrap().contains("it has no `kind`"));
 }
 
@@ -72,8 +73,9 @@ fn an_error_names_the_file_the_place_and_the_cause() {
         ("{kind: List, items: [{kind: 3}]}".to_owned(), "items[0]: kind: invalid type"),
         ("{apiVersion: v1, kind: Pod}".to_owned(), "metadata.name is missing"),
         (format!("{BLOCK}---\nnodeGroups:\n- id: a\n  prize: 3\n"), "did you mean `price`?"),
+        ("# Nothing\n---\n".to_owned(), "it holds no document"),
         ("nodegroups: []".to_owned(), "is not a list of `nodeGroups`"),
-        ("NAME   READY   STATUS\nweb    1/1     Running\n".to_owned(), "line 1"),
+        ("NAME   READY   STATUS\nweb    1/1     Running\n".to_owned(), "expected an object in YAML or JSON at line 1"),
     ];
     for (text, expected) in cases {
         let message = refusal(&text);

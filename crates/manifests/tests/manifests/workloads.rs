@@ -166,7 +166,8 @@ fn a_file_replaces_the_live_object_of_its_name() {
 fn controllers_are_assumed_only_if_the_files_hold_none_of_their_kind() {
     let dump = [owned_pod("a", "n", "ReplicaSet", "web"), owned_pod("b", "n", "DaemonSet", "logs")].concat();
     let web = (Kind::ReplicaSet, ObjectKey::new("default", "web"));
-    let cluster = read(&dump).cluster;
+    let Inventory { cluster, notes, .. } = read(&dump);
+    assert!(notes.contains(&"These nodes are not in the files, so their pods play no part: n.".to_owned()));
     assert!(cluster.controllers.contains_key(&web));
     assert_eq!(cluster.daemon_sets[&ObjectKey::new("default", "logs")].only_on, None);
 
