@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use clap::{Arg, ArgAction, FromArgMatches, Subcommand, error::ErrorKind};
+use clap_complete::Shell;
 use model::{document::closest, parse_go_bool};
 
 use crate::{
@@ -43,7 +44,7 @@ fn shown_flags(command: &str) -> Option<Vec<&'static str>> {
 }
 
 /// With `whole`, every flag that has an effect is shown, as completions need.
-pub fn definition(whole: bool) -> clap::Command {
+fn definition(whole: bool) -> clap::Command {
     let with_flags = |command: clap::Command| {
         let Some(shown) = shown_flags(command.get_name()) else { return command };
         let is_autoscaler_namespace = |name: &str| name == "namespace" && shown.contains(&name);
@@ -64,6 +65,13 @@ pub fn definition(whole: bool) -> clap::Command {
         .arg(Arg::new(STRAY_WORDS).action(ArgAction::Append).hide(true));
     with_flags(Command::augment_subcommands(root).mut_subcommands(with_flags))
         .about("Grows and shrinks the node groups of a Kubernetes cluster")
+}
+
+pub fn completions(shell: Shell) -> String {
+    // With a dash in the name, the generator's script for bash completes nothing after a command.
+    let (stand_in, mut script) = (NAME.replace('-', ""), Vec::new());
+    clap_complete::generate(shell, &mut definition(true).name(&stand_in), &stand_in, &mut script);
+    String::from_utf8_lossy(&script).replace(&stand_in, NAME)
 }
 
 /// `arguments` begin with the program's name.

@@ -80,11 +80,7 @@ impl Command {
             Self::Doctor(command) => return command.run(given, &flags).await,
             Self::Snapshot(command) => command.run(given).await?,
             Self::Flags => print(&flags::page())?,
-            Self::Completion { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut command_line::definition(true), command_line::NAME, &mut script);
-                io::stdout().write_all(&script)?;
-            }
+            Self::Completion { shell } => print(&command_line::completions(shell))?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,6 @@
 //! Flags, help and exit codes.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use serde_json::Value;
 
@@ -21,6 +21,16 @@ async fn the_help_is_short_and_the_completions_are_whole() {
         let script = output(&format!("completion {shell}")).await;
         assert!(script.contains("simulate") && script.contains("max-drain-parallelism"), "{shell}");
     }
+}
+
+#[test]
+fn bash_completes_a_flag_after_a_command() {
+    let script = r#"eval "$("$0" completion bash)"
+        COMP_WORDS=(cluster-autoscaler simulate --exa) COMP_CWORD=2
+        _cluster-autoscaler cluster-autoscaler --exa simulate
+        echo "${COMPREPLY[@]}""#;
+    let output = Command::new("bash").args(["-c", script, env!("CARGO_BIN_EXE_cluster-autoscaler")]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "--example\n", "{output:?}");
 }
 
 #[tokio::test]
