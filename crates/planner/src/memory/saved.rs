@@ -67,6 +67,8 @@ impl Memory {
             memory.consolidation.proposed.clear();
         }
         for group in memory.groups.values_mut() {
+            // A repair may have been sent after the save.
+            group.repaired_at = Some(now);
             if too_old {
                 group.unregistered.clear();
                 group.unlisted.clear();

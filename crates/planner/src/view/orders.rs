@@ -97,6 +97,10 @@ impl<'a> View<'a> {
             })
             .collect();
 
+        if ledger.state.last_seen.is_none() {
+            // An earlier process may have sent a repair that does not show yet.
+            ledger.state.repaired_at = Some(self.now);
+        }
         let gross = i64::from(remaining.target) + ledger.state.taken;
         ledger.follow_requests(gross, remaining.uncertain);
         ledger.follow_unlisted(remaining.target.saturating_sub(remaining.listed), gross);
