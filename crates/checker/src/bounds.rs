@@ -66,7 +66,8 @@ pub(crate) fn check_limits(cluster: &Cluster, snapshot: &Snapshot, config: &Conf
         let first_new = |up: &ScaleUp| crate::hosts::name_of(&Host::New { group: up.group.clone(), number: 1 });
         let of = |name: &Name| cluster.nodes.get(name).map_or(0, |node| amount(node));
         let grows = plan.scale_ups.iter().any(|up| of(&first_new(up)) > 0);
-        let removed: i64 = plan.removals.iter().map(|removal| of(&removal.node)).sum();
+        let leaving = plan.removals.iter().filter_map(|removal| cluster.nodes.get(&removal.node));
+        let removed: i64 = leaving.filter(|node| counts(node)).map(|node| amount(node)).sum();
         ensure!(!grows || total <= span.max.saturating_mul(unit), "the cluster grows past {} {what}", span.max);
         ensure!(removed == 0 || total - removed >= span.min * unit, "the cluster shrinks below {} {what}", span.min);
         Ok(())

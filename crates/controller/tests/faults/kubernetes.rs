@@ -104,7 +104,7 @@ impl World {
             kubelet.is_none_or(|is_up| is_up && pod.deadline.is_some_and(|deadline| deadline <= now || world.one_in(3)))
         };
         let bound = self.cluster.bound_pods.clone();
-        for pod in bound.iter().flat_map(|(_, pods)| pods.iter()) {
+        for pod in bound.values().flat_map(|pods| pods.iter()) {
             let on_dead_node =
                 matches!(&pod.state, PodState::Bound(node) if self.cluster.nodes.get(node).is_some_and(|n| !n.ready));
             if has_ended(self, pod) {

@@ -40,6 +40,8 @@ pub(crate) struct Buyer<'b, 'a> {
     pub market: Market,
     pub layout: Layout,
     pub priority_problems: Vec<PriorityProblem>,
+    /// Whether the pods are waiting, so that a group that has failed them comes last.
+    pub pods_wait: bool,
     /// Where a pod looks for room before a machine is bought for it.
     shelves: &'b [Shelf],
     /// The simulator and the market before any of the layout.
@@ -60,7 +62,7 @@ impl<'b, 'a> Buyer<'b, 'a> {
     ) -> Self {
         let (base, first_new) = ((sim.mark(), market.clone()), sim.node_count());
         let (layout, priority_problems, choices) = Default::default();
-        Self { sim, view, market, layout, priority_problems, shelves, base, first_new, choices, stop }
+        Self { sim, view, market, layout, priority_problems, pods_wait: true, shelves, base, first_new, choices, stop }
     }
 
     pub(crate) fn seat(&mut self, pod: PodId, node: NodeId) {
@@ -219,7 +221,7 @@ impl<'b, 'a> Buyer<'b, 'a> {
 
     /// Whether the group failed while the pod was already waiting.
     fn has_failed(&self, group: usize, pod: PodId) -> bool {
-        self.view.groups[group].last_failure.is_some_and(|failed| self.sim.pod(pod).created <= failed)
+        self.pods_wait && self.view.groups[group].last_failure.is_some_and(|failed| self.sim.pod(pod).created <= failed)
     }
 
     /// Whether the pod would be in the same topology domains on a new node of either group.

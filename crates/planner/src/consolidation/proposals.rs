@@ -201,6 +201,7 @@ fn buy(search: &mut Search, market: &Market, pods: &[PodId], effort: f64) -> Opt
     let (view, sim) = (search.view, &mut search.world.sim);
     let pods = packing_order(sim, view, pods);
     let mut buyer = Buyer::new(sim, view, market.clone(), &[LIVE, SPARE], &|| false);
+    buyer.pods_wait = false;
     buyer.fill_room(&pods);
     buyer.buy(&pods, &[]);
     buyer.repack(&[], effort);

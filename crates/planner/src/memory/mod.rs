@@ -77,6 +77,9 @@ state! {
         vanishings: u32,
         /// Listed machines without a Node.
         unregistered: BTreeMap<Name, Unregistered>,
+        /// When the newest Node in no group was created, as of the last time that all this group's machines had
+        /// Nodes. No later machine can be one of those. It is in the API server's time, which ours need not match.
+        newest_stray: Option<Time>,
         /// Machines that the target counts but the cloud does not list, oldest first.
         unlisted: Vec<Unlisted>,
         /// Kept after it has run out, so that the next one is longer.
@@ -116,7 +119,7 @@ state! {
 
     pub(crate) struct Unregistered {
         since: Time,
-        /// It was not there at the read before, so Nodes that are much older cannot be it.
+        /// It is a new machine, not an old one that has lost its Node.
         saw_it_appear: bool,
         /// When the cloud last had work under way for it.
         progress: Option<Time>,

@@ -20,16 +20,14 @@ fn scheme(id: &str) -> Option<Cow<'_, str>> {
     id.split_once("://").map(|(scheme, _)| lower(scheme))
 }
 
-/// Whether a Node that matches no instance might be this one all the same. `appeared` is when the instance was
-/// seen to appear, if it was.
-pub fn could_be(node: &Node, instance: &Instance, appeared: Option<Time>) -> bool {
-    /// Allows for the time between two reads of the cloud, and for clocks that disagree.
-    const MARGIN: std::time::Duration = std::time::Duration::from_secs(600);
+/// Whether a Node that matches no instance might be this one all the same. Nodes created up to
+/// `predated_until` are known to be older than the instance.
+pub fn could_be(node: &Node, instance: &Instance, predated_until: Option<Time>) -> bool {
     let own = tail(&instance.id);
     let resembles = [&node.provider_id, &node.name, &node.system_uuid].iter().any(|text| tail(text) == own)
         || matches!(&instance.node, NodeMatch::Named(name) if *name == node.name);
     let names_another = scheme(&node.provider_id).is_some() && scheme(&node.provider_id) == scheme(&instance.id);
-    let is_older = appeared.is_some_and(|appeared| node.created + MARGIN < appeared);
+    let is_older = predated_until.is_some_and(|until| node.created <= until);
     let never_ran = instance.failure.is_some() && instance.state == InstanceState::Creating;
     resembles || !(names_another || is_older || never_ran)
 }

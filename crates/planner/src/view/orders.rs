@@ -61,6 +61,8 @@ impl<'a> View<'a> {
     pub(super) fn settle_orders(&mut self, memory: &mut Memory) {
         let settle_time = self.config.scan_interval.saturating_mul(3).max(Duration::from_secs(10));
         let settle_time = settle_time.max(self.snapshot.cloud.request_lag);
+        let strays = self.nodes.iter().filter(|view| view.group.is_none() && view.node.ready);
+        let newest_stray = strays.map(|view| view.node.created).max();
         for index in 0..self.groups.len() {
             let (group, provision_time) = (self.groups[index].group, self.groups[index].provision_time(self.config));
             let reading = Reading { at: group.read_at, settle_time, provision_time };
@@ -69,7 +71,7 @@ impl<'a> View<'a> {
             let (state, sees_nodes) = (memory.group(&group.id), !self.cluster.stale.contains(&Kind::Node));
             let mut ledger = Ledger { group, state, reading, now: self.now, sees_nodes, failures: Vec::new() };
             self.groups[index].size = match remaining {
-                Some(remaining) => self.balance(index, &mut ledger, &remaining),
+                Some(remaining) => self.balance(index, &mut ledger, &remaining, newest_stray),
                 None => ledger.remembered_size(),
             };
             for failed in ledger.failures {
@@ -79,7 +81,13 @@ impl<'a> View<'a> {
         }
     }
 
-    fn balance(&mut self, index: usize, ledger: &mut Ledger, remaining: &Remaining) -> Size {
+    fn balance(
+        &mut self,
+        index: usize,
+        ledger: &mut Ledger,
+        remaining: &Remaining,
+        newest_stray: Option<Time>,
+    ) -> Size {
         let view = &self.groups[index];
         let members =
             view.members.iter().map(|member| &self.nodes[*member]).filter(|node| node.state != NodeState::Going);
@@ -116,6 +124,10 @@ impl<'a> View<'a> {
         let unlisted: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
         let expected = (coming.len() as u32 + unlisted).min(remaining.target.saturating_sub(registered));
         state.last_seen = Some((gross, expected));
+        let is_recent = self.now.since(view.group.read_at) < ledger.reading.settle_time;
+        if is_recent && view.nodeless.is_empty() && state.unlisted.is_empty() && state.requests.is_empty() {
+            state.newest_stray = newest_stray;
+        }
         let size = Size {
             target: remaining.target.saturating_add(unshown),
             ceiling: remaining.target.max(view.group.target).saturating_add(unshown),
@@ -167,13 +179,13 @@ impl<'a> View<'a> {
     }
 
     fn is_in_doubt(&self, instance: &Instance, group: &Group, state: &GroupMemory) -> bool {
-        let appeared =
-            state.unregistered.get(&instance.id).filter(|machine| machine.saw_it_appear).map(|machine| machine.since);
+        let is_new = state.unregistered.get(&instance.id).is_some_and(|machine| machine.saw_it_appear);
+        let predated_until = state.newest_stray.filter(|_| is_new);
         let mut strays = self.nodes.iter().filter(|view| view.instance.is_none() && view.state != NodeState::Going);
         let claimed = |name| instance.failure.is_none() && group.claimed_nodes.contains(name);
         instance.protected
             || instance.node == NodeMatch::Ambiguous
-            || strays.any(|view| claimed(&view.node.name) || could_be(view.node, instance, appeared))
+            || strays.any(|view| claimed(&view.node.name) || could_be(view.node, instance, predated_until))
     }
 }
 

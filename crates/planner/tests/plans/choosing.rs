@@ -1,0 +1,128 @@
+//! Which groups grow.
+
+use planner::*;
+use serde_json::json;
+
+use crate::scene::*;
+
+#[test]
+fn each_expander_picks_by_its_own_measure() {
+    let picks = |expander| {
+        let mut scene = Scene::new([group("exact", 3, 9.0), group("cheap", 4, 1.0), group("large", 32, 99.0)]);
+        scene.config.scale_up.expanders = vec![expander];
+        scene.pods(4, "3", json!({}));
+        bought(&scene.plan()).iter().map(|(group, count)| format!("{count} {group}")).collect::<Vec<_>>()
+    };
+    assert_eq!(picks(Expander::LeastCost), ["4 cheap"]);
+    assert_eq!(picks(Expander::Price), ["4 cheap"]);
+    assert_eq!(picks(Expander::LeastWaste), ["4 exact"]);
+    assert_eq!(picks(Expander::LeastNodes), ["1 large"]);
+    assert_eq!(picks(Expander::Random).len(), 1);
+}
+
+#[test]
+fn a_chain_runs_again_until_no_pod_is_left() {
+    let mut scene = Scene::new([model::Group { max: 2, ..group("spot", 4, 9.0) }, group("regular", 4, 1.0)]);
+    let priorities = json!({"priorities": "-5: [regular]\n50: ['^sp']\n"});
+    let metadata = json!({"name": "cluster-autoscaler-priority-expander", "namespace": "kube-system"});
+    scene.add(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": priorities}));
+    scene.config.scale_up.expanders = vec![Expander::Priority, Expander::MostPods];
+    scene.pods(5, "4", json!({}));
+    assert_eq!(bought(&scene.plan()), [("regular", 3), ("spot", 2)]);
+}
+
+#[test]
+fn a_broken_priority_list_is_reported_and_stops_nothing() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    let metadata = json!({"name": "cluster-autoscaler-priority-expander", "namespace": "kube-system"});
+    scene.add(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"priorities": "10: ['(']"}}),
+    );
+    scene.config.scale_up.expanders = vec![Expander::Priority];
+    scene.pods(1, "1", json!({}));
+    let plan = scene.plan();
+    assert_eq!(bought(&plan), [("a", 1)]);
+    assert!(matches!(plan.cluster.priority_problems[..], [PriorityProblem::Invalid { .. }]));
+}
+
+/// First fit by size puts the two largest together, and then needs a third machine.
+fn tight_packing() -> Scene {
+    let mut scene = Scene::new([group("a", 10, 1.0)]);
+    scene.pods(20, "4", json!({}));
+    scene.pods(40, "3", json!({}));
+    scene
+}
+
+#[test]
+fn the_packing_beats_first_fit() {
+    assert_eq!(bought(&tight_packing().plan()), [("a", 20)]);
+}
+
+#[test]
+fn a_tight_order_still_holds_its_pods_with_or_without_the_memory() {
+    let mut scene = tight_packing();
+    let plan = scene.plan();
+    scene.send(&plan, &Answer::Done);
+    assert_eq!(bought(&scene.plan()), []);
+    scene.memory = Memory::default();
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), plan.placements.len()), (vec![], 60));
+}
+
+#[test]
+fn when_a_limit_binds_higher_priority_comes_first() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.config.limits.cores.max = 9;
+    scene.pods(3, "4", json!({}));
+    scene.pods(4, "2", json!({"spec": {"priority": 100}}));
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), plan.placements.len(), plan.unschedulable[0].pods.len()), (vec![("a", 2)], 4, 3));
+    assert_eq!(
+        plan.unschedulable[0].reasons[0].why,
+        NoScaleUp::Skipped(Skip::Limits { limits: vec![Limit::Cores { value: 9 }] })
+    );
+}
+
+#[test]
+fn an_estimate_is_scaled_before_it_meets_a_real_price() {
+    // In this currency a core costs 100. Unscaled, the estimate for the oversized group would look like a bargain.
+    let mut scene =
+        Scene::new([group("priced", 4, 400.0), model::Group { price: Some(0.0), ..group("unpriced", 64, 0.0) }]);
+    scene.pods(1, "1", json!({}));
+    assert_eq!(bought(&scene.plan()), [("priced", 1)]);
+}
+
+#[test]
+fn similar_groups_end_up_the_same_size() {
+    let mut scene = Scene::new([group("a", 4, 1.0), group("b", 4, 1.0), group("other", 5, 9.0)]);
+    scene.config.scale_up.balancing =
+        Some(Balancing { ignored_labels: vec!["pool".to_owned()], ..Balancing::default() });
+    for name in ["a1", "a2"] {
+        scene.node("a", name, json!({}));
+    }
+    scene.pods(6, "4", json!({}));
+    assert_eq!(bought(&scene.plan()), [("a", 1), ("b", 3)]);
+}
+
+#[test]
+fn bounds_minimums_and_whole_groups() {
+    let mut whole = model::Group { max: 4, ..group("whole", 4, 1.0) };
+    whole.options.zero_or_max = true;
+    let mut scene = Scene::new([whole, group("narrowed", 4, 1.0), model::Group { min: 2, ..group("kept", 4, 1.0) }]);
+    scene.config.bounds = vec!["0:1:narrowed".parse().unwrap(), "0:1:absent".parse().unwrap()];
+    scene.config.scale_up.enforce_min_size = true;
+    scene.pods(1, "1", json!({"spec": {"nodeSelector": {"pool": "whole"}}}));
+    scene.pods(3, "4", json!({"spec": {"nodeSelector": {"pool": "narrowed"}}}));
+    let plan = scene.plan();
+    assert_eq!(bought(&plan), [("kept", 2), ("narrowed", 1), ("whole", 4)]);
+    assert_eq!(plan.cluster.unknown_groups, ["absent".into()]);
+}
+
+#[test]
+fn a_pod_with_resource_claims_buys_nothing_and_is_told_why() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.pods(1, "1", json!({"spec": {"resourceClaims": [{"name": "gpu"}]}}));
+    let plan = scene.plan();
+    assert_eq!(bought(&plan), []);
+    assert_eq!(plan.unschedulable[0].reasons[0].why, NoScaleUp::Refused(simulator::Refusal::ResourceClaims));
+}

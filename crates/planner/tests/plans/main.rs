@@ -1,0 +1,9 @@
+//! Single decisions, and short runs of them, on small clusters. Every plan also goes through the checker.
+
+mod choosing;
+mod orders;
+mod removing;
+mod replacing;
+mod saved_state;
+mod scene;
+mod templates;

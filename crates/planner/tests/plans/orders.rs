@@ -1,0 +1,103 @@
+//! Requests that fail, and machines that do not come.
+
+use model::{Failure, LaunchFailure};
+use planner::*;
+use serde_json::json;
+
+use crate::scene::*;
+
+fn one_pod_and_a_fallback() -> Scene {
+    let mut scene = Scene::new([group("cheap", 4, 1.0), group("dear", 4, 2.0)]);
+    scene.pods(1, "1", json!({}));
+    scene
+}
+
+#[test]
+fn an_unknown_outcome_is_neither_repeated_nor_bought_elsewhere_until_it_has_failed() {
+    let mut scene = one_pod_and_a_fallback();
+    let plan = scene.plan();
+    scene.send(&plan, &Answer::Unknown);
+    assert_eq!(bought(&scene.plan_after(MINUTE / 3)), []);
+    assert_eq!(bought(&scene.plan_after(MINUTE / 3)), [("dear", 1)]);
+}
+
+#[test]
+fn failing_groups_do_not_take_turns_before_an_untried_one() {
+    let mut scene = Scene::new([group("a", 4, 1.0), group("b", 4, 2.0), group("c", 4, 3.0)]);
+    scene.pods(1, "1", json!({}));
+    for expected in ["a", "b", "c", "a", "b"] {
+        // Every backoff has run out by then.
+        let plan = scene.plan_after(40 * MINUTE);
+        assert_eq!(bought(&plan), [(expected, 1)]);
+        scene.send(&plan, &Answer::Refused(Failure::default()));
+    }
+}
+
+#[test]
+fn work_under_way_stretches_the_deadline_up_to_three_times() {
+    let mut scene = one_pod_and_a_fallback();
+    scene.machine("cheap", "slow").in_progress = true;
+    scene.plan();
+    let plan = scene.plan_after(44 * MINUTE);
+    assert!(plan.scale_ups.is_empty() && plan.repairs.is_empty());
+    let plan = scene.plan_after(2 * MINUTE);
+    assert_eq!(bought(&plan), [("dear", 1)]);
+    assert!(matches!(plan.repairs[..], [Repair::RemoveInstances { failed: false, .. }]));
+}
+
+#[test]
+fn a_launch_failure_counts_once_and_its_order_is_cancelled() {
+    let mut scene = one_pod_and_a_fallback();
+    let plan = scene.plan();
+    scene.send(&plan, &Answer::Done);
+    scene.group("cheap").launch_failure = Some(LaunchFailure { id: "activity-1".into(), failure: Failure::default() });
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), plan.failures.len()), (vec![("dear", 1)], 1));
+    let plan = scene.plan_after(MINUTE);
+    assert!(plan.failures.is_empty());
+    assert_eq!(plan.repairs, [Repair::CancelOrder { group: "cheap".into(), count: 1 }]);
+}
+
+#[test]
+fn a_machine_stays_while_a_node_could_be_it_whatever_our_clock_says() {
+    let mut scene = one_pod_and_a_fallback();
+    scene.plan();
+    scene.machine("cheap", "one");
+    scene.plan();
+    // By our clock this Node is a day older than the machine.
+    let metadata = json!({"name": "nameless", "creationTimestamp": (scene.now - 1440 * MINUTE).to_string()});
+    scene.add(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+    assert_eq!(scene.plan_after(60 * MINUTE).repairs, []);
+}
+
+#[test]
+fn a_node_that_was_there_before_the_order_does_not_shield_a_lost_machine() {
+    let mut scene = one_pod_and_a_fallback();
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    scene.add(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "control-plane"}, "status": status}));
+    scene.plan();
+    scene.machine("cheap", "one");
+    scene.plan();
+    assert!(matches!(scene.plan_after(60 * MINUTE).repairs[..], [Repair::RemoveInstances { .. }]));
+}
+
+#[test]
+fn ids_in_other_spellings_match_their_machines() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    for (name, id) in [("one", "CLOUD://ONE"), ("two", "other://region/two"), ("three", "")] {
+        scene.node("a", name, json!({"spec": {"providerID": id}}));
+    }
+    let status = &scene.plan().groups[0];
+    assert_eq!((status.counts.ready, status.on_order), (3, 0));
+}
+
+#[test]
+fn unready_nodes_halt_scaling_only_if_a_group_lists_them() {
+    let mut scene = one_pod_and_a_fallback();
+    for name in ["d1", "d2", "d3", "d4"] {
+        scene.node("dear", name, json!({"status": {"conditions": []}}));
+    }
+    assert_eq!(scene.plan().cluster.halt, Some(Halt::Unhealthy { unready: 4, total: 4 }));
+    (scene.group("dear").target, scene.group("dear").instances) = Default::default();
+    assert_eq!(bought(&scene.plan()), [("cheap", 1)]);
+}
