@@ -181,7 +181,7 @@ fn launch(id: &str, activity: &Record) -> Option<Launch> {
             let sold_out = details.iter().find(|detail| detail.text("Code").is_some_and(|code| is_sold_out(&code)));
             let detail = |field| sold_out.or(details.first())?.text(field);
             let cause = detail("Message").or_else(|| activity.text("StatusMessage")).unwrap_or_default();
-            let message = format!("scaling activity {id} is {status}: {cause}");
+            let message = format!("scaling activity {id} is {status}: {}", cause.trim_end_matches('.'));
             Some(Failure { sold_out: sold_out.is_some(), code: detail("Code").unwrap_or(status), message })
         }
         _ => return None,

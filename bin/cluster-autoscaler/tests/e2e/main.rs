@@ -4,4 +4,7 @@ mod clusterapi;
 mod commands;
 mod externalgrpc;
 mod harness;
+mod kce;
+mod scaling_groups;
 mod simulate;
+mod tencentcloud;
