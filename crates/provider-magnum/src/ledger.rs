@@ -15,7 +15,7 @@ use crate::{
     matching::Nodes,
     nova::Flavor,
     options::Waits,
-    roster::{Roster, State},
+    roster::Roster,
 };
 
 #[derive(Default)]
@@ -59,6 +59,8 @@ pub struct Record {
     /// Since when Heat has left a deletion undone, and how often it was tried again.
     stuck: Option<Instant>,
     retries: u32,
+    /// Since when growth has been held back for failed members.
+    held: Option<Instant>,
 }
 
 impl Ledger {
@@ -76,6 +78,7 @@ impl Ledger {
     pub fn observe(&mut self, group: &NodeGroup, roster: &Arc<Roster>, began: Instant, patience: Duration) {
         let record = self.record(&group.uuid);
         record.roster = Some(roster.clone());
+        record.held.take_if(|_| roster.failed().next().is_none());
         match roster.leaving().next() {
             None => (record.stuck, record.retries) = (None, 0),
             Some(_) if roster.busy => record.stuck = None,
@@ -102,10 +105,15 @@ impl Ledger {
 }
 
 impl Record {
+    /// Whether growth should go on waiting for failed members to be removed. The wait ends, as they may never be.
+    pub fn holds_growth(&mut self, waits: &Waits) -> bool {
+        self.held.get_or_insert_with(Instant::now).elapsed() < waits.queue
+    }
+
     /// Whether it is time to ask again for a deletion that Heat left undone. Each yes doubles the next wait.
     pub fn take_retry(&mut self, waits: &Waits) -> bool {
         // A resize would build a failed member again. Removing that member retries the deletion too.
-        let has_failed = self.roster.iter().flat_map(|it| &it.members).any(|it| matches!(it.state, State::Failed(_)));
+        let has_failed = self.roster.as_ref().is_some_and(|roster| roster.failed().next().is_some());
         let wait = waits.after_failures(self.retries + 1);
         let due = !has_failed && self.flight.is_none() && self.stuck.take_if(|since| since.elapsed() >= wait).is_some();
         self.retries += u32::from(due);

@@ -121,6 +121,10 @@ impl Roster {
         self.members.iter().filter(|member| member.state == State::Leaving)
     }
 
+    pub fn failed(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| matches!(member.state, State::Failed(_)))
+    }
+
     /// A failed update can leave more members than the count. They are counted, so that no resize drops them unnamed.
     pub fn target(&self) -> u32 {
         self.stack.count.max(self.staying().count() as u32)

@@ -47,7 +47,7 @@ impl Magnum {
         }
         let began = Instant::now();
         let group = self.api.node_group(&cluster.uuid, &handle.uuid).await?;
-        let (_, max) = self.bounds(handle, &group)?.ok_or_else(|| Error::other("the group has no max_node_count"))?;
+        let (min, max) = self.bounds(handle, &group)?.ok_or_else(|| Error::other("the group has no max_node_count"))?;
         let roster = self.read_roster(&group, began, Members::Fresh).await?;
 
         let mut ledger = self.ledger();
@@ -62,6 +62,11 @@ impl Magnum {
         }
         if let (Some(what), Change::Remove(_) | Change::Cancel(_)) = (&record.astray, change) {
             return Err(Error::other(format!("not shrinking the group until a restart: {what}")));
+        }
+        // Growing would build failed members again, on top of the machines that are bought in their place.
+        let removable = roster.target() > min && roster.failed().any(|member| !joined.contains_key(&member.index));
+        if matches!(change, Change::Increase(_)) && removable && record.holds_growth(&self.waits) {
+            return Err(Error::new(ErrorKind::Throttled, "the group's failed machines have to be removed first"));
         }
         let resizable = Resizable { roster: &roster, joined: &joined, floor: self.floor(&group), max };
         let Some(resize) = resizable.plan(change)? else { return Ok(None) };

@@ -126,8 +126,19 @@ async fn a_build_that_heat_has_given_up_does_not_lock_the_group_for_ever() {
 }
 
 #[tokio::test]
-async fn a_member_that_was_rebuilt_is_not_removed_under_its_old_id() {
+async fn growth_waits_until_a_failed_member_is_removed() {
     let scene = Scene::with(|fake, _| fake.world().nova.failing = 1).await;
+    let failed = unjoined(&*scene.grow(1).await, 0);
+    assert_eq!(scene.provider.increase(&scene.id, 1).await.unwrap_err().kind, ErrorKind::Throttled);
+    scene.remove(&failed).await.unwrap();
+    scene.settle().await;
+    assert_eq!((scene.grow(1).await.target, scene.world().nova.created), (1, 2));
+}
+
+#[tokio::test]
+async fn a_member_that_was_rebuilt_is_not_removed_under_its_old_id() {
+    let scene = Scene::with(|fake, _| fake.world().group("workers").min = 1).await;
+    scene.world().nova.failing = 1;
     let failed = unjoined(&*scene.grow(1).await, 0);
     assert_eq!(states(&*scene.grow(1).await), [Running, Running]);
     assert_says(scene.remove(&failed).await.unwrap_err(), "not a member");
