@@ -5,6 +5,7 @@ mod commands;
 mod externalgrpc;
 mod harness;
 mod kce;
+mod magnum;
 mod scaling_groups;
 mod simulate;
 mod tencentcloud;
