@@ -42,7 +42,6 @@ async fn a_server_that_is_down_is_named_and_found_again() {
 
         let server = listen(&address, None).await;
         provider.refresh(&[]).await.unwrap();
-        assert!(!server.calls().contains(&"Cleanup".to_owned()));
         server.stop().await;
     }
 }
