@@ -19,6 +19,7 @@ mod removal;
 mod report;
 mod soap;
 mod steps;
+mod survey;
 mod template;
 mod vm;
 mod vsphere;

@@ -17,7 +17,7 @@ pub const SUFFIX_LEN: usize = 8;
 
 /// What the clones of one increase have in common.
 pub struct Blueprint {
-    located: Located,
+    pub located: Located,
     /// The base of a linked clone.
     snapshot: Option<Ref>,
     disks: Vec<OwnDisk>,

@@ -1,7 +1,7 @@
 //! The provider's calls.
 
 use std::{
-    sync::{Arc, Mutex, Once},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -18,6 +18,7 @@ use crate::{
     removal,
     report::{self, Member},
     steps::Step,
+    survey::Survey,
     vm::Vm,
     worker::Worker,
 };
@@ -28,12 +29,12 @@ pub struct Vsphere {
     workers: Mutex<JoinSet<()>>,
     /// The groups' VMs at the last refresh. It only tells `tend` where to look: workers read for themselves.
     last_seen: Mutex<Vec<(Arc<VmGroup>, Vm)>>,
-    names_checked: Once,
+    survey: Survey,
 }
 
 impl Vsphere {
     pub fn new(fleet: Fleet) -> Self {
-        Self { fleet: fleet.into(), workers: Mutex::default(), last_seen: Mutex::default(), names_checked: Once::new() }
+        Self { fleet: fleet.into(), workers: Mutex::default(), last_seen: Mutex::default(), survey: Survey::default() }
     }
 
     fn worker(&self, group: &Arc<VmGroup>, uuid: &str) -> Worker {
@@ -64,15 +65,6 @@ impl Vsphere {
         Ok((jobs, self.fleet.list(&group.site).await.map_err(Error::before_sending)?.vms))
     }
 
-    /// A misspelt name shows at start, and not first when a pod waits.
-    async fn check_names(&self) {
-        for group in &self.fleet.groups {
-            if let Err(error) = Blueprint::draw(group).await {
-                tracing::warn!("group {} cannot grow: {error}", group.config.id);
-            }
-        }
-    }
-
     async fn remove_member(&self, group: &Arc<VmGroup>, victim: &Victim, member: &Member<'_>) -> Result<()> {
         if let Some(vm) = member.vm {
             removal::record(vm, group).await?;
@@ -90,9 +82,10 @@ impl Provider for Vsphere {
     async fn refresh(&self, nodes: &[Arc<Node>]) -> Result<Cloud> {
         let fleet = &self.fleet;
         fleet.set_nodes(Nodes::new(nodes));
+        let request_lag = self.survey.request_lag(fleet).await;
         let jobs = fleet.jobs.all().clone();
         let listings = join_all(fleet.sites.iter().map(|site| fleet.list(site))).await;
-        let mut cloud = Cloud { leaves_nodes_behind: !fleet.cloud_controller, ..Cloud::default() };
+        let mut cloud = Cloud { leaves_nodes_behind: !fleet.cloud_controller, request_lag, ..Cloud::default() };
         let mut seen = Vec::new();
         for (site, listing) in fleet.sites.iter().zip(&listings) {
             let vms = listing.as_ref().map(|listing| &listing.vms[..]);
@@ -107,10 +100,6 @@ impl Provider for Vsphere {
             }
         }
         *lock(&self.last_seen) = seen;
-        if !self.names_checked.is_completed() && listings.iter().all(Result::is_ok) {
-            self.names_checked.call_once(|| ());
-            self.check_names().await;
-        }
         Ok(cloud)
     }
 

@@ -107,6 +107,7 @@ fn vm_properties(vm: &Vm) -> Vec<Element> {
         Element::leaf("config.changeVersion", vm.change_version),
         Element::leaf("config.files.vmPathName", format!("[LocalDS_0] {0}/{0}.vmx", vm.name)),
         Element::leaf("runtime.powerState", if vm.powered_on { "poweredOn" } else { "poweredOff" }),
+        Element::new("recentTask").with_all(vm.recent_tasks.iter().map(|task| task.element("ManagedObjectReference"))),
         Element::new("config.extraConfig").with_all(options),
         Element::new("config.hardware.device").with_all(vm.devices.clone()),
     ];

@@ -136,6 +136,9 @@ impl State {
             (method, Some(user)) if method.ends_with("_Task") => {
                 let is_held = user != ADMIN && self.held.contains(method);
                 let task = self.world.new_ref("Task");
+                if let Some(vm) = self.world.vms.get_mut(&request.ref_at("_this").unwrap_or_default()) {
+                    vm.recent_tasks.push(task.clone());
+                }
                 match trick {
                     Some(Trick::FailTask(class)) => self.end_task(&task, Err(class)),
                     _ if is_held => {

@@ -46,6 +46,7 @@ pub struct Vm {
     pub change_version: u32,
     pub powered_on: bool,
     pub has_snapshot: bool,
+    pub recent_tasks: Vec<Ref>,
 }
 
 impl Default for World {
@@ -109,7 +110,7 @@ impl World {
         if self.sold_out.iter().any(|prefix| name.starts_with(prefix)) {
             return Err("NoDiskSpace");
         }
-        let mut vm = Vm { name, powered_on: false, has_snapshot: false, ..source };
+        let mut vm = Vm { name, powered_on: false, has_snapshot: false, recent_tasks: Vec::new(), ..source };
         for field in ["uuid", "instanceUuid"] {
             vm.fields.insert(field.to_owned(), format!("4200abcd-0000-0000-0000-{:012x}", self.next_serial()));
         }

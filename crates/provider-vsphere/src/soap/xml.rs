@@ -94,7 +94,11 @@ impl Element {
     }
 
     pub fn ref_at(&self, path: &str) -> Option<Ref> {
-        self.at(path).map(|element| Ref::new(&element.object_kind, &element.text))
+        self.at(path).map(Self::to_ref)
+    }
+
+    pub fn to_ref(&self) -> Ref {
+        Ref::new(&self.object_kind, &self.text)
     }
 
     /// Whether the test holds for this element or any below it.

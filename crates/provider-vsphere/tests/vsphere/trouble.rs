@@ -84,6 +84,24 @@ async fn a_restart_at_any_step_of_a_creation_ends_in_one_running_vm() {
 }
 
 #[tokio::test]
+async fn an_order_may_stay_invisible_only_while_a_clone_from_before_the_restart_runs() {
+    let mut setup = Setup::scripted().await;
+    setup.grow(1).await;
+    setup.script().hold(CLONE);
+    setup.provider.increase("a", 1).await.unwrap();
+    assert!(setup.refresh().await.request_lag.is_zero(), "its own orders are listed");
+
+    setup.restart().await;
+    for _ in 0..2 {
+        let cloud = setup.refresh().await;
+        assert_eq!((cloud.group("a").unwrap().target, cloud.request_lag.as_secs()), (1, 900));
+    }
+    setup.script().release();
+    let cloud = setup.refresh().await;
+    assert_eq!((cloud.group("a").unwrap().target, cloud.request_lag.as_secs()), (2, 0));
+}
+
+#[tokio::test]
 async fn a_restart_at_any_step_of_a_deletion_ends_with_no_vm() {
     for step in 1..=3 {
         let mut setup = Setup::scripted().await;
