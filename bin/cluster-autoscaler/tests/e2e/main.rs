@@ -9,3 +9,4 @@ mod magnum;
 mod scaling_groups;
 mod simulate;
 mod tencentcloud;
+mod vsphere;
