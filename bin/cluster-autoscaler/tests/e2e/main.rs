@@ -10,4 +10,5 @@ mod magnum;
 mod scaling_groups;
 mod simulate;
 mod tencentcloud;
+#[cfg(test)]
 mod vsphere;
