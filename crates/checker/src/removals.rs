@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::*;
-use planner::{BlockerConfig, Config, Plan, Removal};
+use planner::{BlockerConfig, Config, Plan, Removal, RemovalCause};
 
 use crate::ensure;
 
@@ -22,8 +22,10 @@ pub(crate) fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result
             ensure!(pods.iter().any(|pod| pod.key() == moved.pod.key), "{} is not on {name}", moved.pod.key);
         }
 
-        // One drain may need more than a budget has left, because its evictions wait for each other.
-        let used_by_others = if config.skip_waiting { BTreeMap::new() } else { evictions.clone() };
+        // One drain may need more than a budget has left, because its evictions wait for each other. The nodes of a
+        // replacement are emptied in turn, like one drain.
+        let has_its_turn = config.skip_waiting || removal.cause == RemovalCause::Consolidation;
+        let used_by_others = if has_its_turn { BTreeMap::new() } else { evictions.clone() };
         let needs_a_place = |pod: &&Pod| {
             pod.policy.role == Role::Ordinary
                 && !pod.is_terminating()

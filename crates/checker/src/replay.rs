@@ -1,6 +1,6 @@
 //! Places a plan's pods one after another, and asks the reference each time.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use model::*;
 use planner::{Placement, Plan};
@@ -15,24 +15,19 @@ pub(crate) fn check(mut cluster: Cluster, plan: &Plan) -> Result<(), String> {
         ensure!(seen.insert(&pod.key), "{} is in the plan twice", pod.key);
     }
 
-    // The pods of a drain under way are about to be pending.
+    for placement in &plan.placements {
+        let key = &placement.pod.key;
+        ensure!(cluster.unbound_pods.contains_key(key), "{key} is placed, but is not pending");
+        edit::take_pod(&mut cluster, key).map_or(Ok(()), |pod| place(&mut cluster, &pod, placement, plan))?;
+    }
+
+    // The plan does not say where the pods of earlier drains go.
     let draining: BTreeSet<&Name> = plan.groups.iter().flat_map(|group| &group.draining).collect();
-    let evicted = edit::take_bound_pods(&mut cluster, |pod| {
+    edit::take_bound_pods(&mut cluster, |pod| {
         matches!(&pod.state, PodState::Bound(node) if draining.contains(node))
             && pod.policy.role == Role::Ordinary
             && !pod.is_terminating()
     });
-    let mut homeless: BTreeMap<ObjectKey, Pod> = evicted.into_iter().map(|pod| (pod.key(), pod)).collect();
-    for placement in &plan.placements {
-        let key = &placement.pod.key;
-        let pod = homeless.remove(key).or_else(|| edit::take_pod(&mut cluster, key));
-        let pod = pod.ok_or_else(|| format!("{key} is placed, but is expendable or does not exist"))?;
-        if let PodState::Bound(node) = &pod.state {
-            ensure!(cluster.nodes.get(node).is_none_or(|n| n.has_deletion_taint()), "{key} is placed, but has a node");
-        }
-        place(&mut cluster, &pod, placement, plan)?;
-    }
-
     plan.removals.iter().for_each(|removal| edit::taint_for_deletion(&mut cluster, &removal.node, plan.time));
     for removal in &plan.removals {
         let pods: Vec<_> = removal.moves.iter().map(|moved| edit::take_pod(&mut cluster, &moved.pod.key)).collect();

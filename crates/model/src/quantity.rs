@@ -33,6 +33,12 @@ impl Quantity {
         (self.0.saturating_add(unit - 1) / unit).min(MAX_AMOUNT.into()) as i64
     }
 
+    /// Rounded up to a thousandth, as the API server stores an amount of a resource.
+    pub(crate) fn as_stored(self) -> Self {
+        const MILLI: i128 = NANO / 1000;
+        Self(self.0.saturating_add(MILLI - 1) / MILLI * MILLI)
+    }
+
     pub(crate) fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }

@@ -1,7 +1,6 @@
 //! The scheduler's filters, in its order.
 
 use model::{HostPort, InlineDisk, PodClass, well_known::PODS};
-use smallvec::SmallVec;
 
 use crate::{profile::Profile, *};
 
@@ -32,45 +31,6 @@ impl<'a> Simulator<'a> {
     pub(crate) fn profile_fits(&mut self, profile: ProfileId, pod: PodId, node: NodeId) -> bool {
         let passes = |sim: &Self| sim.passes(&sim.profiles.all[profile.0], node);
         passes(self) && self.with_nominated(profile, pod, node, passes).unwrap_or(true)
-    }
-
-    /// Asks with the pods in place that are nominated to the node and rank at least as high. `None` if there are none.
-    fn with_nominated<T>(
-        &mut self,
-        profile: ProfileId,
-        pod: PodId,
-        node: NodeId,
-        ask: impl Fn(&Self) -> T,
-    ) -> Option<T> {
-        let priority = |pod| self.class(pod).class.priority;
-        let nominated = self.nodes[node.0].nominated.iter().copied();
-        let ahead: SmallVec<[PodId; 4]> = nominated
-            .filter(|&other| other != pod && self.node_of(other).is_none() && priority(other) >= priority(pod))
-            .collect();
-        if ahead.is_empty() {
-            return None;
-        }
-        for &other in &ahead {
-            self.attach(other, node);
-            self.count_under_empty_selectors(profile, other, node, true);
-        }
-        self.nominees = ahead;
-        let answer = ask(self);
-        for other in std::mem::take(&mut self.nominees) {
-            self.count_under_empty_selectors(profile, other, node, false);
-            self.detach(other);
-        }
-        Some(answer)
-    }
-
-    /// A spread constraint with an empty selector counts no bound pod, but the scheduler adds nominated ones to it.
-    fn count_under_empty_selectors(&mut self, profile: ProfileId, nominated: PodId, node: NodeId, arrives: bool) {
-        let (pod, Profile { class, checks, .. }) = (self.pod(nominated), &self.profiles.all[profile.0]);
-        for check in checks.spread.iter().filter(|_| pod.class.namespace == class.namespace) {
-            if check.rule.selector.as_ref().is_some_and(|selector| selector.0.is_empty()) {
-                self.topology.feed(&[check.counter], pod, node, arrives);
-            }
-        }
     }
 
     /// The same checks as [`Simulator::explain`], cheapest first.

@@ -10,6 +10,7 @@ mod changes;
 mod counters;
 mod filters;
 mod node_rules;
+mod nominated;
 mod packing;
 mod profile;
 mod refusal;

@@ -34,7 +34,7 @@ pub(super) fn spreads(cluster: &Cluster, class: &PodClass, rule: &Spread, node: 
 pub(super) fn attracted(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
     let terms = &class.affinity;
     let matches_all = |other: &PodClass| terms.iter().all(|term| matches(cluster, term, other));
-    let hosts = || placed(cluster).filter(|(other, _)| matches_all(other)).map(|(_, host)| host);
+    let hosts = || placed(cluster).filter(|(other, _)| matches_all(&other.class)).map(|(_, host)| host);
     let has_company = |term: &PodTerm| hosts().any(|host| same_domain(term, host, node));
     let has_a_key = |host: &Node| terms.iter().any(|term| host.labels.get(&term.key).is_some());
     terms.iter().all(|term| node.labels.get(&term.key).is_some())
@@ -43,16 +43,20 @@ pub(super) fn attracted(cluster: &Cluster, class: &PodClass, node: &Node) -> boo
 
 /// By its own anti-affinity, or by that of a placed pod.
 pub(super) fn repelled(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
-    placed(cluster).any(|(other, host)| {
-        let repels = |owner: &PodClass, target: &PodClass| {
-            owner.anti_affinity.iter().any(|term| same_domain(term, host, node) && matches(cluster, term, target))
-        };
-        repels(class, other) || repels(other, class)
-    })
+    let repels = |owner: &PodClass, target: &PodClass, host: &Node, node: &Node| {
+        owner.anti_affinity.iter().any(|term| same_domain(term, host, node) && matches(cluster, term, target))
+    };
+    // Nominated pods alone do not make the scheduler run this filter.
+    let is_bound = |pod: &Pod| matches!(pod.state, PodState::Bound(_));
+    let runs = !class.affinity.is_empty()
+        || !class.anti_affinity.is_empty()
+        || placed(cluster).any(|(other, host)| is_bound(other) && repels(&other.class, class, host, host));
+    runs && placed(cluster)
+        .any(|(other, host)| repels(class, &other.class, host, node) || repels(&other.class, class, host, node))
 }
 
-fn placed(cluster: &Cluster) -> impl Iterator<Item = (&PodClass, &Node)> {
-    cluster.nodes.values().flat_map(|node| cluster.pods_on(&node.name).iter().map(move |pod| (&*pod.class, &**node)))
+fn placed(cluster: &Cluster) -> impl Iterator<Item = (&Pod, &Node)> {
+    cluster.nodes.values().flat_map(|node| cluster.pods_on(&node.name).iter().map(move |pod| (pod, &**node)))
 }
 
 fn same_domain(term: &PodTerm, one: &Node, other: &Node) -> bool {

@@ -46,7 +46,7 @@ impl Container {
     /// A limit without a request is also the request.
     fn wanted(&self) -> Total<'_> {
         let Requirements { requests, limits } = &self.resources;
-        Total(limits.iter().chain(requests).map(|(name, quantity)| (name.as_str(), *quantity)).collect())
+        Total::of(limits.iter().chain(requests))
     }
 
     /// While a resize is under way, the container holds the larger of its old and its new size.
@@ -70,8 +70,8 @@ impl Container {
 struct Total<'a>(BTreeMap<&'a str, Quantity>);
 
 impl<'a> Total<'a> {
-    fn of(quantities: &'a Quantities) -> Self {
-        Self(quantities.iter().map(|(name, quantity)| (name.as_str(), *quantity)).collect())
+    fn of(quantities: impl IntoIterator<Item = (&'a String, &'a Quantity)>) -> Self {
+        Self(quantities.into_iter().map(|(name, quantity)| (name.as_str(), quantity.as_stored())).collect())
     }
 
     fn add(&mut self, other: &Self) {
@@ -109,9 +109,7 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Intern
     for (name, limit) in spec.resources.limits.iter().filter(at_pod_level) {
         total.0.entry(name).or_insert(*limit);
     }
-    total
-        .0
-        .extend(spec.resources.requests.iter().filter(at_pod_level).map(|(name, request)| (name.as_str(), *request)));
+    total.0.extend(Total::of(spec.resources.requests.iter().filter(at_pod_level)).0);
     total.add(&Total::of(&spec.overhead));
     total.0.into_iter().map(|(name, quantity)| (interner.name(name), quantity)).collect()
 }

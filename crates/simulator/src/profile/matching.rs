@@ -111,7 +111,10 @@ impl<'a> Repellers<'a> {
     pub(super) fn against(&self, cluster: &Cluster, class: &'a PodClass) -> Vec<(usize, &'a PodTerm)> {
         let anchored = class.labels.iter().filter_map(|(key, value)| self.by_anchor.get(&(&**key, &**value))).flatten();
         let terms = anchored.chain(&self.unanchored).map(|&id| (id, self.terms[id].0));
-        terms.filter(|(_, term)| term_matches(cluster, term, class)).collect()
+        let mut terms: Vec<_> = terms.filter(|(_, term)| term_matches(cluster, term, class)).collect();
+        // A selector may list a value twice.
+        terms.dedup_by_key(|(id, _)| *id);
+        terms
     }
 
     pub(super) fn owners(&self, term: usize) -> Vec<usize> {
