@@ -155,7 +155,7 @@ impl Buyer<'_, '_> {
         if usable.is_empty() {
             return false;
         }
-        let (window, together) = (queue.window(seed), self.sim.needs_company(pod));
+        let (window, together) = (queue.window(seed), self.must_stay_together(pod, &usable));
         let mut fillings: Vec<Filling> =
             usable.into_iter().map(|group| self.fill(queue, &window, group, together)).collect();
         fillings.sort_by_key(|filling| std::cmp::Reverse(filling.merit));
@@ -183,6 +183,13 @@ impl Buyer<'_, '_> {
             return true;
         }
         false
+    }
+
+    /// Whether the pod needs company that a new node does not bring, as it would a DaemonSet's pod.
+    fn must_stay_together(&mut self, pod: PodId, groups: &[usize]) -> bool {
+        self.sim.needs_company(pod)
+            && (self.sim.seeks(pod, pod)
+                || groups.iter().all(|group| self.sim.refusal_on_new(pod, ShapeId(*group)).is_some()))
     }
 
     /// Seats a waiting pod that the seed has affinity to, and returns its batch.

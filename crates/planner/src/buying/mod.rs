@@ -12,6 +12,7 @@ mod repack;
 
 use greedy::Queue;
 pub(crate) use market::Market;
+use model::well_known::HOSTNAME;
 use simulator::{Mark, NodeId, PodId, ShapeId, Shelf, Simulator};
 
 use crate::{Expander, PriorityProblem, view::View, world::NEW};
@@ -122,6 +123,32 @@ impl<'b, 'a> Buyer<'b, 'a> {
                 self.replay(&first);
             }
         }
+
+        // The priority expander's order stands, whatever it costs.
+        if let Some(roomy) = self.roomy_groups(pods, &everywhere).filter(|_| !expanders.contains(&Expander::Priority)) {
+            let (first, price) = (self.layout.clone(), self.price());
+            self.replay(&start);
+            self.buy_until_stable(pods, &roomy, expanders);
+            if (self.layout.seats.len(), -self.price()) <= (first.seats.len(), -price) {
+                self.replay(&first);
+            }
+        }
+    }
+
+    /// For pods that spread over hosts, the machine that holds fewest caps all the others. If machines of several
+    /// sizes were bought for such pods, these are the groups that hold as many as the largest of them.
+    fn roomy_groups(&self, pods: &[PodId], groups: &[usize]) -> Option<Vec<usize>> {
+        let spreads = |pod: &&PodId| self.sim.pod(**pod).class.spread.iter().any(|rule| &*rule.key == HOSTNAME);
+        let request = self.sim.request(*pods.iter().find(spreads)?);
+        let held =
+            |group: &usize| request.iter().map(|&(at, amount)| self.sim.room(ShapeId(*group))[at] / amount).min();
+        let bought = || self.layout.machines.iter().map(|machine| held(&machine.group));
+        let most = bought().max()?;
+        bought().any(|count| count < most).then(|| groups.iter().copied().filter(|group| held(group) >= most).collect())
+    }
+
+    fn price(&self) -> f64 {
+        self.layout.machines.iter().map(|machine| self.view.groups[machine.group].price).sum()
     }
 
     /// The greedy pass adds machines as it goes, but pods must also fit when all of them are there from the start.

@@ -53,7 +53,7 @@ impl Buyer<'_, '_> {
                 self.sim.shape_of(*node).is_some_and(|shape| self.view.groups[shape.0].group.options.zero_or_max);
             !is_whole && !pods.iter().any(|pod| self.sim.needs_company(*pod))
         });
-        if contents.len() < 2 {
+        if contents.is_empty() {
             return;
         }
         let sources = self.sources(&contents);
