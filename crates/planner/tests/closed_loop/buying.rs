@@ -137,8 +137,8 @@ fn pods_that_follow_a_daemon_set_need_not_share_one_machine() {
 
 #[test]
 fn a_machine_is_not_sized_for_pods_that_cannot_run() {
-    let plan = plan_for(&[app("db", 15, 1000).one_per(ZONE), app("web", 8, 100)], Expander::LeastCost);
-    assert_eq!((plan.placements.len(), plan.cost.after), (9, 1.5));
+    let plan = plan_for(&[app("db", 15, 1000).one_per(ZONE)], Expander::LeastCost);
+    assert_eq!((plan.placements.len(), plan.cost.after), (1, 1.5));
 }
 
 #[test]

@@ -102,6 +102,9 @@ fn config(seed: u64, rng: &mut Rng, consolidates: bool) -> Config {
     config
 }
 
+/// How often in a hundred it is picked, its account, and what it does.
+type Rule<'r> = (u8, String, &'r dyn Fn(App) -> App);
+
 /// With an account of it, for the message of a failure.
 fn workload(rng: &mut Rng, name: &str, world: &World) -> (App, String) {
     let millicores = pick(rng, &[100, 300, 600, 900, 1500, 3000]);
@@ -110,7 +113,7 @@ fn workload(rng: &mut Rng, name: &str, world: &World) -> (App, String) {
     let other = rng.choice(&world.apps).map_or("agent", |other| &other.name);
     let pool = &rng.choice(&world.snapshot.cloud.groups).unwrap().id;
     let (key, skew, domains, honors) = (pick(rng, &[ZONE, HOSTNAME]), rng.u32(1..=2), rng.u32(1..=3), rng.bool());
-    let rules: [(u8, String, &dyn Fn(App) -> App); 9] = [
+    let rules: [Rule; 9] = [
         (35, format!("spread over {domains} or more zones"), &|app| {
             app.spread_with(ZONE, |rule| (rule.min_domains, rule.honors_taints) = (domains, honors))
         }),
