@@ -58,7 +58,8 @@ async fn remove_instances(context: &Context, group: Name, listed: Vec<Instance>,
     let instances: Vec<Name> = listed.iter().map(|instance| instance.id.clone()).collect();
     let result = match none_has_joined(context, &listed, &judged).await {
         Ok(()) => context.write(&group, |cloud, group| async move { cloud.remove(&group, &victims).await }).await,
-        Err(cause) => Err(provider::Error::other(cause)),
+        // Nothing was sent, and a later plan may try again.
+        Err(cause) => Err(provider::Error::new(provider::ErrorKind::Throttled, cause)),
     };
     let answer = deletion_answer(&result, instances.len());
     context.record(|memory, now| instances.iter().for_each(|instance| memory.deleted(&group, instance, &answer, now)));

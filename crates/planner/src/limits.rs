@@ -4,7 +4,7 @@ use model::Node;
 
 use crate::{
     Limit, Span,
-    view::{NodeState, View},
+    view::{NodeState, NodeView, View},
 };
 
 /// An amount for each limit: nodes, millicores, bytes, then each GPU model.
@@ -18,10 +18,12 @@ impl Totals {
         totals
     }
 
-    /// Of the nodes that pass `counts`.
+    /// Of the nodes that pass `counts`, without those of deleted machines.
     pub(crate) fn of_nodes(view: &View, counts: impl Fn(&Node) -> bool) -> Self {
         let mut totals = Self(vec![0; 3 + view.config.limits.gpus.len()]);
-        for node in view.nodes.iter().filter(|node| node.state != NodeState::Going && counts(node.node)) {
+        let is_leftover =
+            |node: &NodeView| node.state == NodeState::Going || (node.group.is_none() && !node.node.ready);
+        for node in view.nodes.iter().filter(|node| !is_leftover(node) && counts(node.node)) {
             totals.count(view, node.stand_in.as_ref().unwrap_or(node.node));
         }
         totals

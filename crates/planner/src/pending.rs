@@ -24,6 +24,8 @@ impl<'a> Unbound<'a> {
             };
             match why {
                 IgnoreReason::Nominated { .. } => unbound.nominated.push(pod),
+                // After that long, nobody serves its scheduler's name.
+                IgnoreReason::Unprocessed if view.now.since(pod.created) > std::time::Duration::from_secs(60) => {}
                 IgnoreReason::Unprocessed | IgnoreReason::TooYoung { .. } => unbound.imminent.push(pod),
                 _ => {}
             }

@@ -14,8 +14,10 @@ use crate::{
     wire::{self, GroupId, NodeRef, call},
 };
 
+const TEMPLATES_LAST: Duration = Duration::from_secs(15);
+/// Also for prices.
 const OPTIONS_LAST: Duration = Duration::from_mins(1);
-/// For templates, prices, the GPU label, and the word that a call is not offered.
+/// For the GPU label, and the word that a call is not offered.
 pub const ANSWERS_LAST: Duration = Duration::from_mins(5);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -90,7 +92,7 @@ impl ExternalGrpc {
         if empty && details.template.value.is_some() {
             details.template.due = None;
         }
-        report("template", details.template.renew(ANSWERS_LAST, self.read_template(group)).await);
+        report("template", details.template.renew(TEMPLATES_LAST, self.read_template(group)).await);
         if !empty {
             details.template.postpone();
         }
@@ -101,7 +103,7 @@ impl ExternalGrpc {
         let of_template = details.template.value.iter().filter(|(template, _)| template.is_some());
         let priced: Vec<_> = of_template.map(|(_, node)| node.clone()).chain(sample.map(NodeRef::from)).collect();
         if !priced.is_empty() {
-            report("price", details.price.renew(ANSWERS_LAST, self.read_price(priced)).await);
+            report("price", details.price.renew(OPTIONS_LAST, self.read_price(priced)).await);
             details.price.postpone();
         }
         report("options", details.options.renew(OPTIONS_LAST, self.read_options(group)).await);

@@ -36,8 +36,9 @@ pub(super) fn confirm(node: Option<Node>, removal: &Removal) -> Result<Node, Sto
     }
 }
 
-/// The node's pods, once nothing stands against evicting them.
-pub(super) async fn pods_to_evict(context: &Context, removal: &Removal) -> Result<Vec<Pod>, Stop> {
+/// The node's pods, once nothing stands against evicting them. `has_begun` says that our own evictions may be what
+/// uses up a budget, which is then waited for.
+pub(super) async fn pods_to_evict(context: &Context, removal: &Removal, has_begun: bool) -> Result<Vec<Pod>, Stop> {
     let (parts, began) = (&context.parts, Instant::now());
     loop {
         let node =
@@ -47,11 +48,11 @@ pub(super) async fn pods_to_evict(context: &Context, removal: &Removal) -> Resul
         Arc::make_mut(&mut snapshot.cluster.nodes).insert(removal.node.clone(), Arc::new(node));
         Arc::make_mut(&mut snapshot.cluster.bound_pods).insert(removal.node.clone(), Arc::new(pods.clone()));
         let verdict = planner::recheck(&snapshot, &context.memory.borrow(), &parts.config, removal, now);
+        let is_patient = began.elapsed() < parts.settings.drain.max_eviction_time;
         match verdict {
             Ok(()) => return Ok(pods),
-            // The pods of the drain before may still be starting.
-            Err(Stay::StaleWatch { .. } | Stay::Blocked { blocker: Blocker::Budget { .. }, .. })
-                if began.elapsed() < parts.settings.drain.max_eviction_time => {}
+            Err(Stay::StaleWatch { .. }) if is_patient => {}
+            Err(Stay::Blocked { blocker: Blocker::Budget { .. }, .. }) if is_patient && has_begun => {}
             Err(stay) => return Err(stay.into()),
         }
         drop(snapshot);

@@ -15,8 +15,8 @@ use tokio::{
 use super::{Stop, checks, eviction::is_drained};
 use crate::{context::Context, marks, repairs::deletion_answer};
 
-/// How long a drained node waits for a cloud that is busy or cannot be read.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long a drained node waits for a cloud that is busy with another change.
+const WHILE_BUSY: Duration = Duration::from_secs(300);
 
 pub(crate) struct Drained {
     removal: Removal,
@@ -27,7 +27,8 @@ pub(crate) struct Drained {
 enum Attempt {
     /// The cloud took the request, or may have.
     Sent,
-    NotYet(String),
+    /// Why not, and for how long that may go on.
+    NotYet(String, Duration),
     Stopped(Stop),
 }
 
@@ -50,10 +51,10 @@ pub(super) async fn delete(context: &Context, removal: &Removal, excused: Vec<Na
         match attempt.map_err(Stop::drain)? {
             Attempt::Sent => return Ok(()),
             Attempt::Stopped(stop) => return Err(stop),
-            Attempt::NotYet(cause) if began.elapsed() > PATIENCE => {
+            Attempt::NotYet(cause, patience) if began.elapsed() > patience => {
                 return Err(Stop::Failed(RemovalFailure::Cloud(cause)));
             }
-            Attempt::NotYet(_) => sleep(checks::retry_pause(context)).await,
+            Attempt::NotYet(..) => sleep(checks::retry_pause(context)).await,
         }
     }
 }
@@ -73,7 +74,7 @@ async fn send(context: &Context, group: &Name, batch: Vec<Drained>) {
     drop(snapshot);
     let approve = |((drained, node), verdict): ((Drained, Node), Result<(), Stay>)| {
         drained.go_on(verdict.map(|()| Arc::new(node)).map_err(|stay| match stay {
-            Stay::GroupUnreadable { error } => Attempt::NotYet(error),
+            Stay::GroupUnreadable { error } => Attempt::NotYet(error, checks::retry_pause(context) * 6),
             stay => Attempt::Stopped(stay.into()),
         }))
     };
@@ -108,7 +109,7 @@ async fn send(context: &Context, group: &Name, batch: Vec<Drained>) {
                     .tell(Happening::RemovalFailed { removal, cause: RemovalFailure::OutcomeUnknown(error.clone()) });
                 Attempt::Sent
             }
-            Answer::Postponed => Attempt::NotYet(error.clone()),
+            Answer::Postponed => Attempt::NotYet(error.clone(), WHILE_BUSY),
             Answer::Refused(_) => Attempt::Stopped(Stop::Failed(RemovalFailure::Cloud(error.clone()))),
         };
         drop(reply.send(attempt));

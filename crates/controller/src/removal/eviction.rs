@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use cluster::ApiError;
 use model::{Name, Pod, Role};
-use planner::{PodRef, Removal};
+use planner::{PodRef, Removal, RemovalCause};
 use report::Happening;
 use tokio::time::{Instant, sleep};
 
@@ -17,7 +17,8 @@ const HEADROOM: Duration = Duration::from_secs(30);
 /// Returns the uids of the terminating pods that are not waited for any longer.
 pub(super) async fn empty_node(context: &Context, removal: &Removal) -> Result<Vec<Name>, Stop> {
     let settings = &context.parts.settings.drain;
-    let mut pods = checks::pods_to_evict(context, removal).await?;
+    let follows_another = removal.cause == RemovalCause::Consolidation;
+    let mut pods = checks::pods_to_evict(context, removal, follows_another).await?;
     context.memory.borrow_mut().evicting(&removal.node);
     pods.sort_by(|a, b| planner::eviction_order(a).cmp(&planner::eviction_order(b)));
 
@@ -37,7 +38,10 @@ pub(super) async fn empty_node(context: &Context, removal: &Removal) -> Result<V
     }
 
     let mut excused = Vec::new();
-    for pods in bands.into_values() {
+    for (at, pods) in bands.into_values().enumerate() {
+        if at > 0 {
+            checks::pods_to_evict(context, removal, true).await?;
+        }
         evict_all(context, removal, &pods).await?;
         excused.extend(wait_until_gone(context, removal, &pods).await?);
     }
@@ -101,7 +105,7 @@ async fn evict_all(context: &Context, removal: &Removal, pods: &[Pod]) -> Result
         }
         sleep(checks::retry_pause(context)).await;
         // In the meantime a pod may have been protected, or its place taken.
-        checks::pods_to_evict(context, removal).await?;
+        checks::pods_to_evict(context, removal, true).await?;
         waiting = refused.into_iter().map(|(pod, _)| pod).collect();
     }
 }
@@ -113,7 +117,9 @@ async fn wait_until_gone(context: &Context, removal: &Removal, pods: &[Pod]) -> 
         |pod: &Pod| HEADROOM + if pod.is_terminating() { pod.policy.grace } else { band(&parts.settings.drain, pod).1 };
     let remains =
         |present: &[Pod], pod: &Pod| present.iter().any(|other| (&other.uid, &other.name) == (&pod.uid, &pod.name));
-    let longest = parts.settings.drain.max_grace.map_or(Duration::MAX, |cap| cap.saturating_add(HEADROOM));
+    let DrainSettings { priority_bands, max_grace, .. } = &parts.settings.drain;
+    let cap = priority_bands.iter().map(|(_, cap)| *cap).max().or(*max_grace).filter(|cap| !cap.is_zero());
+    let longest = cap.map_or(Duration::MAX, |cap| cap.saturating_add(HEADROOM));
     // The watch may lag or be broken, so the last word is a live read's.
     for round in 1u32.. {
         let is_awaited = |present: &[Pod]| {

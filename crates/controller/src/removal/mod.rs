@@ -59,6 +59,7 @@ async fn remove(context: &Context, removal: &Removal) -> Result<(), Stop> {
     let (turn, ()) = tokio::try_join!(biased; turn, taint(context, removal))?;
     let excused = eviction::empty_node(context, removal).await?;
     drop(turn);
+    context.memory.borrow_mut().drained(&removal.node);
     deletion::delete(context, removal, excused).await
 }
 

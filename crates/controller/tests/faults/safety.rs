@@ -136,8 +136,8 @@ impl World {
         let is_waste = |machine: &&Machine| match machine.fate {
             Fate::Boots => self.cluster.pods_on(&machine.name).is_empty(),
             Fate::Anonymous => false,
-            Fate::NeverJoins => !in_doubt,
-            Fate::SoldOut | Fate::NeverListed => true,
+            Fate::NeverJoins | Fate::NeverListed => !in_doubt,
+            Fate::SoldOut => true,
         };
         let above_min = |pool: &&Pool| {
             pool.alive().filter(|machine| !in_doubt || machine.fate == Fate::Boots).count() as u32 > pool.min

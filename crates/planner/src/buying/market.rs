@@ -11,6 +11,8 @@ pub(crate) struct Market {
     bought: Vec<u32>,
     totals: Totals,
     overdrawn: bool,
+    /// The most machines in one request to each group.
+    caps: Option<Rc<[u32]>>,
 }
 
 impl Market {
@@ -19,11 +21,19 @@ impl Market {
         let offers = view.groups.iter().map(|group| {
             let each = group.new_node.as_ref().map(|new| Totals::of(view, &new.node)).unwrap_or_default();
             totals.add(&each, group.size.expected.into());
-            let cap = view.config.scale_up.max_nodes_per_request.filter(|_| !group.group.options.zero_or_max);
-            let most = group.max.saturating_sub(group.size.ceiling).min(cap.unwrap_or(u32::MAX));
-            (if group.skip.is_none() { most } else { 0 }, each)
+            (if group.skip.is_none() { group.max.saturating_sub(group.size.ceiling) } else { 0 }, each)
         });
-        Self { offers: offers.collect(), bought: vec![0; view.groups.len()], totals, overdrawn: false }
+        Self { offers: offers.collect(), bought: vec![0; view.groups.len()], totals, overdrawn: false, caps: None }
+    }
+
+    /// The same, under `--max-nodes-per-scaleup`.
+    pub(crate) fn capped(self, view: &View) -> Self {
+        let cap = |whole: bool| view.config.scale_up.max_nodes_per_request.filter(|_| !whole).unwrap_or(u32::MAX);
+        Self { caps: Some(view.groups.iter().map(|group| cap(group.group.options.zero_or_max)).collect()), ..self }
+    }
+
+    fn most(&self, group: usize) -> u32 {
+        self.offers[group].0.min(self.caps.as_ref().map_or(u32::MAX, |caps| caps[group]))
     }
 
     pub(crate) fn open_groups(&self) -> Vec<usize> {
@@ -36,7 +46,7 @@ impl Market {
 
     /// By the group's own bounds.
     pub(crate) fn left(&self, group: usize) -> u32 {
-        self.offers[group].0.saturating_sub(self.bought[group])
+        self.most(group).saturating_sub(self.bought[group])
     }
 
     /// How many machines have to be asked for. A zero-or-max group comes whole.
@@ -69,7 +79,7 @@ impl Market {
         let at_max = group.size.ceiling.saturating_add(self.bought[index]) >= group.max;
         group.skip.clone().or(at_max.then_some(Skip::MaxSize { max: group.max })).or_else(|| {
             let limits: Vec<_> = self.passed_limits(view, index).collect();
-            let request_full = (self.left(index) == 0).then_some(Skip::RequestFull { max: self.offers[index].0 });
+            let request_full = (self.left(index) == 0).then_some(Skip::RequestFull { max: self.most(index) });
             (!limits.is_empty()).then_some(Skip::Limits { limits }).or(request_full)
         })
     }

@@ -15,7 +15,7 @@ pub(crate) use market::Market;
 use model::well_known::HOSTNAME;
 use simulator::{Mark, NodeId, PodId, ShapeId, Shelf, Simulator};
 
-use crate::{Expander, PriorityProblem, view::View, world::NEW};
+use crate::{Expander, PriorityProblem, Skip, view::View, world::NEW};
 
 pub(crate) type Seat = (PodId, NodeId);
 
@@ -107,6 +107,22 @@ impl<'b, 'a> Buyer<'b, 'a> {
     pub(crate) fn buy(&mut self, pods: &[PodId], expanders: &[Expander]) {
         let (start, everywhere) = (self.layout.clone(), self.market.open_groups());
         self.buy_until_stable(pods, &everywhere, expanders);
+
+        // An expander's winner takes pods of every priority, and so may use up a limit that higher ones needed.
+        let priority = |sim: &Simulator, pod: &PodId| sim.pod(*pod).class.priority;
+        let highest_left = self.unseated(pods).iter().map(|pod| priority(self.sim, pod)).max();
+        let lowest_served = self.layout.seats[start.seats.len().min(self.layout.seats.len())..]
+            .iter()
+            .map(|(pod, _)| priority(self.sim, pod))
+            .min();
+        let limit_binds =
+            everywhere.iter().any(|group| matches!(self.market.refusal(self.view, *group), Some(Skip::Limits { .. })));
+        if limit_binds && highest_left.zip(lowest_served).is_some_and(|(left, served)| left > served) {
+            self.replay(&start);
+            let levels: Vec<&[PodId]> = pods.chunk_by(|a, b| priority(self.sim, a) == priority(self.sim, b)).collect();
+            levels.into_iter().for_each(|level| self.buy_until_stable(level, &everywhere, expanders));
+            return;
+        }
 
         // A first node makes its zone a domain. If that zone cannot keep up, it holds spread pods back in all others.
         let is_empty = |group: usize| self.view.groups[group].size.target == 0;
@@ -224,26 +240,44 @@ impl<'b, 'a> Buyer<'b, 'a> {
     /// Leaves out the machines that hold no pod. Without them as domains, others may lose theirs.
     pub(crate) fn drop_unused(&mut self) {
         loop {
-            let mut new_ids = vec![None; self.layout.machines.len()];
-            let machine_of = |node: NodeId| node.0.checked_sub(self.first_new);
+            let mut used = vec![false; self.layout.machines.len()];
             self.layout
                 .seats
                 .iter()
-                .filter_map(|(_, node)| machine_of(*node))
-                .for_each(|at| new_ids[at] = Some(NodeId(0)));
-            if new_ids.iter().all(Option::is_some) {
+                .filter_map(|(_, node)| node.0.checked_sub(self.first_new))
+                .for_each(|at| used[at] = true);
+            if !self.keep_only(&used) {
                 return;
             }
-            new_ids.iter_mut().flatten().enumerate().for_each(|(at, id)| *id = NodeId(self.first_new + at));
-            let machines =
-                self.layout.machines.iter().zip(&new_ids).filter(|(_, id)| id.is_some()).map(|(machine, _)| *machine);
-            let seats = self
-                .layout
-                .seats
-                .iter()
-                .map(|&(pod, node)| (pod, machine_of(node).and_then(|at| new_ids[at]).unwrap_or(node)));
-            self.replay(&Layout { machines: machines.collect(), seats: seats.collect() });
         }
+    }
+
+    /// Leaves what is over `--max-nodes-per-scaleup` to the next decision. Planning under that cap would send
+    /// pods to dearer groups instead.
+    pub(crate) fn cap_requests(&mut self) {
+        self.base.1 = self.base.1.clone().capped(self.view);
+        self.market = self.market.clone().capped(self.view);
+        let mut left: Vec<u32> = (0..self.view.groups.len()).map(|group| self.base.1.left(group)).collect();
+        let fits =
+            |machine: &Machine| left[machine.group].checked_sub(1).map(|rest| left[machine.group] = rest).is_some();
+        let kept: Vec<bool> = self.layout.machines.iter().map(fits).collect();
+        if self.keep_only(&kept) {
+            self.drop_unused();
+        }
+    }
+
+    /// Replays the layout without the other machines and their seats. `false` if there are no others.
+    fn keep_only(&mut self, kept: &[bool]) -> bool {
+        if kept.iter().all(|kept| *kept) {
+            return false;
+        }
+        let mut ids = (self.first_new..).map(NodeId);
+        let ids: Vec<Option<NodeId>> = kept.iter().map(|kept| if *kept { ids.next() } else { None }).collect();
+        let renumber = |node: NodeId| node.0.checked_sub(self.first_new).map_or(Some(node), |at| ids[at]);
+        let machines = self.layout.machines.iter().zip(kept).filter(|(_, kept)| **kept).map(|(machine, _)| *machine);
+        let seats = self.layout.seats.iter().filter_map(|&(pod, node)| Some((pod, renumber(node)?)));
+        self.replay(&Layout { machines: machines.collect(), seats: seats.collect() });
+        true
     }
 
     /// Whether the group failed while the pod was already waiting.

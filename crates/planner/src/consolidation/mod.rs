@@ -118,7 +118,7 @@ pub(crate) fn propose(
     effort: &Effort,
 ) -> Option<Outcome> {
     let (view, before) = (search.view, std::mem::take(&mut state.proposed));
-    let is_calm = view.groups.iter().all(|group| group.on_order() == 0) && search.world.imminent.is_empty();
+    let is_calm = search.world.imminent.is_empty();
     let Some(config) = view.config.consolidation.as_ref().filter(|_| is_calm) else { return Some(Outcome::default()) };
 
     let leaving = unneeded.iter().map(|finding| finding.candidate.group);
@@ -131,6 +131,11 @@ pub(crate) fn propose(
     let Some(proposal) = proposals::best(search, memory, config, &before, min_gain, effort.stop_search)? else {
         return Some(Outcome::default());
     };
+
+    // What is already on order there may be for these very pods.
+    if proposal.machines.iter().any(|group| view.groups[*group].on_order() > 0) {
+        return Some(Outcome::default());
+    }
 
     let name = |candidate: &Candidate| view.nodes[candidate.node].node.name.clone();
     state.proposed =

@@ -67,7 +67,7 @@ pub(super) fn best(
     min_gain: f64,
     stop: &dyn Fn() -> bool,
 ) -> Option<Option<Proposal>> {
-    let (view, market) = (search.view, Market::new(search.view));
+    let (view, market) = (search.view, Market::new(search.view).capped(search.view));
     let candidates = candidates(search, memory, &market);
     let pays = |proposal: &Proposal| {
         proposal.gain() > min_gain.max(0.0) && proposal.gain() >= proposal.price_before * config.min_saving - 1e-9

@@ -71,7 +71,7 @@ state! {
         /// How many machines we have taken from the target. The target plus this is the *gross size*, which our
         /// own removals do not change, so that they cannot hide an increase.
         taken: i64,
-        /// At the last decision: the gross size that reads showed, and how many machines were expected.
+        /// At the last decision: the gross size that reads showed, and how many new machines were on their way.
         last_seen: Option<(i64, u32)>,
         /// How often in a row expected machines left the target without our doing.
         vanishings: u32,
@@ -104,6 +104,8 @@ state! {
         count: u32,
         /// The gross size once it shows.
         expects: i64,
+        /// How many new machines are on their way once it shows, which holds even if others have left the group.
+        coming: u32,
         answered: Option<Time>,
         unknown: bool,
     }

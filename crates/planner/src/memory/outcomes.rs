@@ -64,7 +64,9 @@ impl Memory {
         let group = self.group(&scale_up.group);
         let id = group.requests.iter().map(|request| request.id + 1).max().unwrap_or(0);
         let expects = i64::from(scale_up.to) + group.taken;
-        group.requests.push(Request { id, count: scale_up.count(), expects, answered: None, unknown: false });
+        let before = group.requests.last().map(|request| request.coming).max(group.last_seen.map(|(_, coming)| coming));
+        let coming = before.unwrap_or(0).saturating_add(scale_up.count());
+        group.requests.push(Request { id, count: scale_up.count(), expects, coming, answered: None, unknown: false });
         id
     }
 
@@ -130,6 +132,13 @@ impl Memory {
         self.drains.get_mut(node).into_iter().for_each(|drain| drain.evicting = true);
     }
 
+    /// Records that a node is empty, so that waiting for its cloud holds up no other drain.
+    pub fn drained(&mut self, node: &Name) {
+        if let Some(drain) = self.drains.get_mut(node) {
+            (drain.evicts, drain.budgets) = (false, Vec::new());
+        }
+    }
+
     /// Records the end of a drain whose Node was deleted by someone else.
     pub fn node_vanished(&mut self, node: &Name) {
         self.drains.remove(node);
@@ -171,14 +180,19 @@ impl GroupMemory {
     /// Drops a request, of which `missing` machines will never show. Later requests counted on them.
     pub(crate) fn withdraw(&mut self, at: usize, missing: u32) {
         self.requests.remove(at);
-        self.requests[at..].iter_mut().for_each(|later| later.expects -= i64::from(missing));
+        for later in &mut self.requests[at..] {
+            later.expects -= i64::from(missing);
+            later.coming = later.coming.saturating_sub(missing).max(later.count);
+        }
     }
 
     /// A failure during a backoff restarts it; one after it doubles it.
     pub(crate) fn back_off(&mut self, mut failure: Failure, config: &HealthConfig, now: Time) {
         let length = match &self.backoff {
             Some(last) if now < last.until => last.until.since(last.failed_at),
-            Some(last) => last.until.since(last.failed_at).saturating_mul(2).min(config.max_backoff),
+            Some(last) => {
+                last.until.since(last.failed_at).saturating_mul(2).min(config.max_backoff).max(config.initial_backoff)
+            }
             None => config.initial_backoff,
         };
         if failure.message.len() > 500 {

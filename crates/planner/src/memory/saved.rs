@@ -69,6 +69,7 @@ impl Memory {
         for group in memory.groups.values_mut() {
             // A repair may have been sent after the save.
             group.repaired_at = Some(now);
+            group.paused_until = group.paused_until.min(Some(now));
             if too_old {
                 group.unregistered.clear();
                 group.unlisted.clear();

@@ -54,6 +54,7 @@ pub(crate) fn decide<'a>(
         if !buyer.layout.machines.is_empty() {
             buyer.repack(if may_fit_order { &on_order } else { &[] }, 1.0);
             view.config.scale_up.balancing.iter().for_each(|config| buyer.balance(config));
+            buyer.cap_requests();
             buyer.fill_room(&wanting);
         }
     }
@@ -84,7 +85,11 @@ pub(crate) fn is_below_minimum(view: &View) -> bool {
 /// These machines come whatever the pods need, so pods may count on them.
 fn raise_to_minimum(view: &View, world: &mut World, market: &mut Market) {
     for (index, group) in view.groups.iter().enumerate().filter(|_| view.config.scale_up.enforce_min_size) {
-        while group.size.target + market.bought(index) < group.min && market.allows(view, index) {
+        let wanted = group
+            .min
+            .saturating_sub(group.size.target)
+            .min(view.config.scale_up.max_nodes_per_request.unwrap_or(u32::MAX));
+        while market.bought(index) < wanted && market.allows(view, index) {
             market.take(view, index);
             world.sim.add_node(ShapeId(index), ORDERED);
         }

@@ -36,7 +36,9 @@ impl View<'_> {
 
         // A machine that stays listed although the target has dropped was deleted, and must not be again.
         let awaited: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
-        let lingers = standing + awaited > group.target;
+        let surplus = (standing + awaited).saturating_sub(group.target) as usize;
+        let lingering =
+            state.deletions.iter().filter(|(id, deletion)| deletion.counted && stands(id, deletion)).count();
         let mut undone = Vec::new();
         state.deletions.retain(|id, deletion| {
             let node = deletion.node.as_ref();
@@ -51,6 +53,8 @@ impl View<'_> {
                 (_, true) => reading.settle_time,
                 (_, false) => reading.provision_time.max(reading.settle_time),
             };
+            let works = node.is_some_and(|(name, _)| has_node && self.cluster.nodes[name].ready);
+            let lingers = surplus > if works && !deletion.counted { lingering } else { 0 };
             let happened = lingers || !reading.waited(deletion.answered, patience);
             undone.extend((!happened).then(|| node.map(|(name, _)| name.clone())));
             happened

@@ -40,19 +40,39 @@ impl View<'_> {
         Some(template)
     }
 
-    pub(super) fn learn(&self, index: usize, state: &mut GroupMemory) {
+    /// A resource that is smaller than expected, but not zero, will not grow: that is learned before the node has started.
+    pub(super) fn shrink_to_starting_nodes(&self, index: usize, state: &GroupMemory, template: &mut Template) {
+        for node in self.teachers(index, state, NodeState::Starting) {
+            for (resource, amount) in node.allocatable.iter() {
+                template.allocatable.set(resource.clone(), amount.min(template.allocatable.get(resource)));
+            }
+        }
+    }
+
+    /// The group's nodes in a state, of those made since the provider's template changed.
+    fn teachers(&self, index: usize, state: &GroupMemory, wanted: NodeState) -> Vec<&Node> {
         let members = self.groups[index].members.iter().map(|member| &self.nodes[*member]);
         // Creation times are in whole seconds.
         let is_recent =
-            |node: &Node| state.promise_changed_at.is_none_or(|changed| node.created.seconds() >= changed.seconds());
-        let samples =
-            members.filter(|view| view.state == NodeState::Ready && is_recent(view.node)).map(|view| view.node);
-        let samples: Vec<&Node> = samples.filter(|node| !node.allocatable.is_empty()).collect();
+            |node: &&Node| state.promise_changed_at.is_none_or(|changed| node.created.seconds() >= changed.seconds());
+        let nodes = members.filter(|view| view.state == wanted).map(|view| view.node);
+        nodes.filter(is_recent).filter(|node| !node.allocatable.is_empty()).collect()
+    }
+
+    pub(super) fn learn(&self, index: usize, state: &mut GroupMemory) {
+        let samples = self.teachers(index, state, NodeState::Ready);
         let Some(newest) = samples.iter().copied().max_by_key(|node| (node.created, &node.name)) else {
             let expiry = self.config.nodes.template_expiry;
             state.learned.take_if(|learned| self.now.since(*learned.orphaned.get_or_insert(self.now)) > expiry);
             return;
         };
+
+        // A newer node that has gone since says more about the next one than these do.
+        if let Some(learned) = state.learned.as_mut().filter(|learned| learned.newest > newest.created) {
+            if self.now.since(*learned.orphaned.get_or_insert(self.now)) <= self.config.health.backoff_reset {
+                return;
+            }
+        }
 
         let promised = self.groups[index].group.template.as_ref();
         let mut labels = newest.labels.clone();
@@ -79,7 +99,7 @@ impl View<'_> {
             node: Template { labels, taints, capacity, allocatable, unschedulable: false },
             static_pods: pods.map(|pod| Resources::clone(&pod.class.requests)).collect(),
             csi: self.cluster.csi_nodes.get(&newest.name).cloned(),
-            newest: newest.created.max(earlier.map_or(newest.created, |learned| learned.newest)),
+            newest: newest.created,
             orphaned: None,
         });
     }

@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use model::{Failure, Group, Instance, InstanceState, Kind, Name, NodeMatch, Time};
 
-use super::{NodeState, View, could_be, deletions::Remaining};
+use super::{NodeState, NodeView, View, could_be, deletions::Remaining};
 use crate::{
     Memory, Repair, ScaleUpFailure,
-    memory::{GroupMemory, Unlisted, Unregistered},
+    memory::{GroupMemory, Request, Unlisted, Unregistered},
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +51,8 @@ struct Ledger<'m> {
     /// Whether a Node's absence can be trusted.
     sees_nodes: bool,
     failures: Vec<ScaleUpFailure>,
+    /// The first failure is a request that may never have arrived, and the group has failed no other.
+    lost_in_transit: bool,
 }
 
 fn failure(code: &str, message: &str) -> Failure {
@@ -69,13 +71,25 @@ impl<'a> View<'a> {
             let never_read = group.error.is_some() && group.read_at == Time::default();
             let remaining = (!never_read).then(|| self.follow_deletions(index, &reading, memory));
             let (state, sees_nodes) = (memory.group(&group.id), !self.cluster.stale.contains(&Kind::Node));
-            let mut ledger = Ledger { group, state, reading, now: self.now, sees_nodes, failures: Vec::new() };
+            let mut ledger = Ledger {
+                group,
+                state,
+                reading,
+                now: self.now,
+                sees_nodes,
+                failures: Vec::new(),
+                lost_in_transit: false,
+            };
             self.groups[index].size = match remaining {
                 Some(remaining) => self.balance(index, &mut ledger, &remaining, newest_stray),
                 None => ledger.remembered_size(),
             };
-            for failed in ledger.failures {
+            for (at, failed) in ledger.failures.into_iter().enumerate() {
                 ledger.state.back_off(failed.failure.clone(), &self.config.health, self.now);
+                if at == 0 && ledger.lost_in_transit {
+                    // Other groups now come first, but if none fits this one is asked again at once.
+                    ledger.state.backoff.iter_mut().for_each(|backoff| backoff.until = self.now);
+                }
                 self.failures.push(failed);
             }
         }
@@ -110,9 +124,11 @@ impl<'a> View<'a> {
             ledger.state.repaired_at = Some(self.now);
         }
         let gross = i64::from(remaining.target) + ledger.state.taken;
+        let awaited = !ledger.state.requests.is_empty() || ledger.state.last_seen.is_some_and(|(_, coming)| coming > 0);
         ledger.follow_requests(gross, remaining.uncertain);
         ledger.follow_unlisted(remaining.target.saturating_sub(remaining.listed), gross);
-        ledger.follow_unregistered(&nodeless);
+        ledger.follow_unregistered(&nodeless, awaited, remaining.target > registered);
+        let new_machines = ledger.drop_requests_that_show(gross);
 
         let state = &mut *ledger.state;
         let unshown =
@@ -123,7 +139,7 @@ impl<'a> View<'a> {
         let (failed, overdue): (Vec<&Instance>, Vec<&Instance>) = given_up.iter().partition(|i| i.failure.is_some());
         let unlisted: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
         let expected = (coming.len() as u32 + unlisted).min(remaining.target.saturating_sub(registered));
-        state.last_seen = Some((gross, expected));
+        state.last_seen = Some((gross, new_machines.min(expected)));
         let is_recent = self.now.since(view.group.read_at) < ledger.reading.settle_time;
         if is_recent && view.nodeless.is_empty() && state.unlisted.is_empty() && state.requests.is_empty() {
             state.newest_stray = newest_stray;
@@ -175,7 +191,14 @@ impl<'a> View<'a> {
         }
         let count =
             state.unlisted.iter().filter(|batch| batch.judged).map(|batch| batch.count).sum::<u32>().min(above_min);
-        (count > 0).then(|| Repair::CancelOrder { group: group.id.clone(), count })
+        // The cloud chooses what a lower target costs, so nothing sound may be at stake: no machine that is still
+        // coming, and no working one that the list has dropped.
+        let is_coming = state.unlisted.iter().any(|batch| !batch.judged)
+            || state.unregistered.values().any(|machine| !machine.judged);
+        let is_new_stray =
+            |view: &NodeView| view.group.is_none() && view.node.ready && Some(view.node.created) > state.newest_stray;
+        (count > 0 && !is_coming && !self.nodes.iter().any(is_new_stray))
+            .then(|| Repair::CancelOrder { group: group.id.clone(), count })
     }
 
     fn is_in_doubt(&self, instance: &Instance, group: &Group, state: &GroupMemory) -> bool {
@@ -235,6 +258,7 @@ impl Ledger<'_> {
                 break;
             }
             if missing == request.count {
+                self.lost_in_transit = request.unknown && self.state.backoff.is_none() && self.failures.is_empty();
                 self.fail(missing, failure("cloudProviderError", "the request to grow had no effect"), None);
             }
             self.state.withdraw(0, missing);
@@ -306,14 +330,31 @@ impl Ledger<'_> {
         count
     }
 
-    fn follow_unregistered(&mut self, instances: &[&Instance]) {
+    /// A machine that leaves by someone else's doing hides a request from the target, but not from the count of
+    /// new machines on their way. Returns that count.
+    fn drop_requests_that_show(&mut self, gross: i64) -> u32 {
+        let listed =
+            self.state.unregistered.values().filter(|machine| machine.saw_it_appear && !machine.judged).count() as u32;
+        let coming =
+            listed + self.state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum::<u32>();
+        let shows =
+            |request: &&Request| !request.unknown && self.reading.follows(request.answered) && coming >= request.coming;
+        while let Some(request) = self.state.requests.first().filter(shows) {
+            let hidden = (request.expects - gross).clamp(0, u32::MAX.into());
+            self.state.requests.remove(0);
+            self.state.requests.iter_mut().for_each(|later| later.expects -= hidden);
+        }
+        coming
+    }
+
+    /// `awaited` says that new machines were expected, and `counted` that the target has room for any without a Node.
+    fn follow_unregistered(&mut self, instances: &[&Instance], awaited: bool, counted: bool) {
         let (now, allowed) = (self.now, self.reading.provision_time);
         let mut before = std::mem::take(&mut self.state.unregistered);
         let mut after = BTreeMap::new();
         for instance in instances {
             // A running machine may be an old one whose Node has changed or gone.
-            let saw_it_appear = self.state.last_seen.is_some_and(|(_, expected)| expected > 0)
-                || instance.state == InstanceState::Creating;
+            let saw_it_appear = awaited || instance.state == InstanceState::Creating;
             let mut machine =
                 before.remove(&instance.id).unwrap_or(Unregistered { since: now, saw_it_appear, ..Default::default() });
             if instance.in_progress {
@@ -325,11 +366,14 @@ impl Ledger<'_> {
             match &instance.failure {
                 _ if machine.judged || !lost => {}
                 Some(failure) => self.fail(1, failure.clone(), None),
-                None => self.time_out(1, deadline.since(machine.since)),
+                None if counted => self.time_out(1, deadline.since(machine.since)),
+                None => {}
             }
             machine.judged = lost;
             after.insert(instance.id.clone(), machine);
         }
+        // A deletion may yet turn out to have failed.
+        after.extend(before.into_iter().filter(|(id, _)| self.state.deletions.contains_key(id)));
         self.state.unregistered = after;
     }
 }

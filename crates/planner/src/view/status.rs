@@ -77,10 +77,14 @@ impl View<'_> {
 
     pub(crate) fn cluster_status(&self) -> ClusterStatus {
         let mut status = ClusterStatus { halt: self.halt, ..ClusterStatus::default() };
+        let awaits_machines = self.groups.iter().any(|group| group.size.expected > 0);
         for view in &self.nodes {
             count(&mut status.nodes, view);
             if view.state != NodeState::Going {
-                status.nodes_in_no_group += u32::from(view.group.is_none());
+                // Only the next read can tell the group of a node that has just joined.
+                let is_unread =
+                    awaits_machines && self.now.since(view.node.created) < self.config.scan_interval.saturating_mul(3);
+                status.nodes_in_no_group += u32::from(view.group.is_none() && !is_unread);
                 status.millicores = status.millicores.saturating_add(view.node.capacity.cpu());
                 status.memory_bytes = status.memory_bytes.saturating_add(view.node.capacity.memory());
             }

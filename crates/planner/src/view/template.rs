@@ -59,6 +59,7 @@ impl View<'_> {
             }
             None => promised,
         };
+        template.iter_mut().for_each(|template| self.shrink_to_starting_nodes(index, state, template));
         if let Some(spec) = self.groups[index].spec.and_then(|spec| spec.template.as_ref()) {
             let template = template.get_or_insert_with(|| {
                 let labels = self.groups[index].spec.and_then(|spec| spec.node_selector.clone()).unwrap_or_default();

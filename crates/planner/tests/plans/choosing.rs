@@ -84,6 +84,27 @@ fn when_a_limit_binds_higher_priority_comes_first() {
 }
 
 #[test]
+fn a_cap_on_one_request_sends_no_pod_to_a_dearer_group() {
+    let mut scene = Scene::new([group("cheap", 4, 1.0), group("dear", 4, 2.0)]);
+    scene.config.scale_up.max_nodes_per_request = Some(2);
+    scene.pods(5, "4", json!({}));
+    for count in [2, 2, 1] {
+        let plan = scene.plan();
+        assert_eq!(bought(&plan), [("cheap", count)]);
+        scene.send(&plan, &Answer::Done);
+    }
+}
+
+#[test]
+fn an_expander_does_not_spend_a_limit_on_low_priority() {
+    let mut scene = Scene::new([group("many", 4, 1.0), group("vital", 4, 1.0)]);
+    (scene.config.scale_up.expanders, scene.config.limits.max_nodes) = (vec![Expander::MostPods], Some(2));
+    scene.pods(3, "4", json!({"spec": {"nodeSelector": {"pool": "many"}}}));
+    scene.pods(1, "4", json!({"spec": {"priority": 9, "nodeSelector": {"pool": "vital"}}}));
+    assert_eq!(bought(&scene.plan()), [("many", 1), ("vital", 1)]);
+}
+
+#[test]
 fn an_estimate_is_scaled_before_it_meets_a_real_price() {
     // In this currency a core costs 100. Unscaled, the estimate for the oversized group would look like a bargain.
     let mut scene =

@@ -22,6 +22,30 @@ fn an_unknown_outcome_is_neither_repeated_nor_bought_elsewhere_until_it_has_fail
 }
 
 #[test]
+fn a_lost_request_to_the_only_group_is_sent_once_more_without_a_backoff() {
+    let mut scene = Scene::new([group("only", 4, 1.0)]);
+    scene.pods(1, "1", json!({}));
+    for _ in 0..2 {
+        let plan = scene.plan_after(MINUTE);
+        assert_eq!(bought(&plan), [("only", 1)]);
+        scene.send(&plan, &Answer::Unknown);
+    }
+    assert!(matches!(scene.plan_after(MINUTE).groups[0].skip, Some(Skip::Backoff { .. })));
+}
+
+#[test]
+fn a_machine_deleted_by_hand_does_not_hide_our_request() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.node("a", "old", json!({"spec": {"unschedulable": true}}));
+    scene.pods(1, "1", json!({}));
+    let plan = scene.plan();
+    scene.send(&plan, &Answer::Done);
+    scene.delete_node("a", "old");
+    assert_eq!(scene.plan().groups[0].on_order, 1);
+    assert_eq!(scene.plan_after(5 * MINUTE).failures, []);
+}
+
+#[test]
 fn failing_groups_do_not_take_turns_before_an_untried_one() {
     let mut scene = Scene::new([group("a", 4, 1.0), group("b", 4, 2.0), group("c", 4, 3.0)]);
     scene.pods(1, "1", json!({}));

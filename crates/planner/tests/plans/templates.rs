@@ -24,6 +24,20 @@ fn a_node_that_is_smaller_than_promised_corrects_the_template_for_good() {
 }
 
 #[test]
+fn a_smaller_node_teaches_while_it_starts_and_after_it_has_gone() {
+    let mut scene = Scene::new([group("a", 8, 1.0)]);
+    scene.node("a", "old", json!({"spec": {"unschedulable": true}}));
+    scene.pods(1, "6", json!({}));
+    let smaller = json!({"allocatable": {"cpu": "4"}});
+    scene.young_node("a", "new", json!({"status": smaller, "spec": taint("network")["spec"]}));
+    assert_eq!(bought(&scene.plan()), []);
+    scene.young_node("a", "new", json!({"status": smaller}));
+    scene.plan();
+    scene.delete_node("a", "new");
+    assert_eq!(bought(&scene.plan()), []);
+}
+
+#[test]
 fn a_late_gpu_is_waited_for_even_while_other_pods_run() {
     let mut gpu = group("gpu", 8, 1.0);
     gpu.template.as_mut().unwrap().allocatable.set("nvidia.com/gpu", 1);
