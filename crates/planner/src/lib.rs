@@ -88,6 +88,13 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
         (Some(screened), None) => screened.conclude(&view, memory, &mut plan),
         (None, _) => {}
     }
+    // An increase and a repair of one group would hide each other in its target.
+    plan.repairs.retain(|repair| match repair {
+        Repair::RemoveInstances { group, .. } | Repair::CancelOrder { group, .. } => {
+            plan.scale_ups.iter().all(|up| up.group != *group)
+        }
+        _ => true,
+    });
     plan.repairs.extend(scale_down::node_repairs(&view, memory, &plan));
     plan.cost = cost(&view, &plan);
     plan

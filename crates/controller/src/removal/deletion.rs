@@ -60,6 +60,10 @@ pub(super) async fn delete(context: &Context, removal: &Removal, excused: Vec<Na
 }
 
 async fn send(context: &Context, group: &Name, batch: Vec<Drained>) {
+    if context.memory.borrow().is_increasing(group) {
+        let not_yet = || Attempt::NotYet("a request for more machines has not shown yet".to_owned(), WHILE_BUSY);
+        return batch.into_iter().for_each(|drained| drop(drained.reply.send(not_yet())));
+    }
     let looks = join_all(batch.iter().map(|drained| last_look(context, drained))).await;
     let empty: Vec<(Drained, Node)> = batch
         .into_iter()

@@ -57,7 +57,9 @@ impl World {
         };
         let can_know = |pool: &Pool, machine: &Machine| !machine.unsaved || pool.unreadable_until + seconds(30) < now;
         let queued = self.queue.iter().map(|queued| match queued.write {
-            Write::Increase { count, excused: false, .. } => count as usize * self.pools[queued.pool].slots,
+            Write::Increase { count, excused: false, .. } if self.size_is_known(queued.pool) => {
+                count as usize * self.pools[queued.pool].slots
+            }
             _ => 0,
         });
         // What the cloud does to the target at the same time can hide an order for a while.

@@ -153,6 +153,11 @@ impl Memory {
         self.group(group).paused_until = Some(now);
     }
 
+    /// Whether an increase has yet to show. A deletion waits for that, or neither could be told from the target.
+    pub fn is_increasing(&self, group: &str) -> bool {
+        self.groups.get(group).is_some_and(|group| !group.requests.is_empty())
+    }
+
     pub fn is_removing(&self, node: &str) -> bool {
         let deletes =
             |group: &GroupMemory| group.deletions.values().flat_map(|d| &d.node).any(|(name, _)| &**name == node);
@@ -177,6 +182,12 @@ impl Promise {
 }
 
 impl GroupMemory {
+    /// While this holds nothing else is asked of the group: an increase and a deletion would hide each other.
+    pub(crate) fn has_unknown_write(&self) -> bool {
+        self.requests.iter().any(|request| request.unknown)
+            || self.deletions.values().any(|deletion| deletion.unknown && !deletion.counted)
+    }
+
     /// Drops a request, of which `missing` machines will never show. Later requests counted on them.
     pub(crate) fn withdraw(&mut self, at: usize, missing: u32) {
         self.requests.remove(at);

@@ -1,5 +1,7 @@
 //! Follows our deletions until the cloud shows them. A target may drop before its machine leaves the list, or after.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use model::{InstanceState, Name};
 
@@ -7,7 +9,7 @@ use super::{NodeState, View, orders::Reading};
 use crate::{Blame, Memory, memory::Deletion};
 
 /// How long the Node of a deleted machine is remembered as such.
-const LEFTOVERS_LAST: std::time::Duration = std::time::Duration::from_secs(3 * 3600);
+const LEFTOVERS_LAST: Duration = Duration::from_secs(3 * 3600);
 
 /// The cloud's view of a group, less what we have deleted.
 pub(super) struct Remaining {
@@ -15,6 +17,8 @@ pub(super) struct Remaining {
     pub listed: u32,
     /// Part of the target may be a deletion that it has already been lowered for.
     pub uncertain: bool,
+    /// A machine that may have been deleted is still listed, so a drop of the target could be for any.
+    pub in_doubt: bool,
 }
 
 impl View<'_> {
@@ -48,14 +52,15 @@ impl View<'_> {
                 let remembered = has_node && !reading.waited(deletion.answered, LEFTOVERS_LAST);
                 return states.contains_key(id) || !deletion.counted || remembered;
             }
-            let patience = match (node.is_some() && !has_node, deletion.unknown) {
-                (true, _) => LEFTOVERS_LAST,
-                (_, true) => reading.settle_time,
-                (_, false) => reading.provision_time.max(reading.settle_time),
-            };
             let works = node.is_some_and(|(name, _)| has_node && self.cluster.nodes[name].ready);
-            let lingers = surplus > if works && !deletion.counted { lingering } else { 0 };
-            let happened = lingers || !reading.waited(deletion.answered, patience);
+            let waited = |time: Duration| reading.waited(deletion.answered, time.max(reading.settle_time));
+            let shows_nothing = deletion.unknown && !deletion.counted;
+            let happened = !match (works, shows_nothing) {
+                (true, true) if surplus <= lingering => waited(reading.settle_time),
+                (true, _) => waited(reading.provision_time) && (deletion.unknown || surplus == 0),
+                (false, true) => waited(reading.settle_time) && surplus == 0,
+                (false, false) => waited(reading.provision_time.saturating_mul(4)) && surplus == 0,
+            };
             undone.extend((!happened).then(|| node.map(|(name, _)| name.clone())));
             happened
         });
@@ -65,6 +70,7 @@ impl View<'_> {
             state.deletions.iter().filter(|(id, deletion)| test(id, deletion)).count() as u32
         };
         let listed = standing.saturating_sub(count(&stands));
+        let in_doubt = count(&|id, deletion| deletion.unknown && stands(id, deletion)) > 0;
         let unread = count(&|id, deletion| !reading.follows(deletion.answered) && stands(id, deletion));
         let open = count(&|_, deletion| reading.follows(deletion.answered) && !deletion.counted);
         let target = group.target.saturating_sub(unread);
@@ -91,7 +97,7 @@ impl View<'_> {
         for node in undone.into_iter().flatten() {
             memory.removal_failed(&group.id, &node, Blame::Group, self.now);
         }
-        Remaining { target: target - unreflected, listed, uncertain: unreflected > 0 }
+        Remaining { target: target - unreflected, listed, uncertain: unreflected > 0, in_doubt }
     }
 
     /// A Node's mark tells of a deletion that an earlier process may have sent without saving that.

@@ -175,7 +175,7 @@ impl<'a> View<'a> {
             && (state.paused_until.is_none() || reading.follows(state.paused_until))
             && (state.repaired_at.is_none() || reading.waited(state.repaired_at, reading.settle_time));
         // With more machines than the target, one of them is already on its way out.
-        if !quiet || remaining.listed > remaining.target {
+        if !quiet || remaining.in_doubt || remaining.listed > remaining.target {
             return None;
         }
         let above_min = remaining.target.saturating_sub(self.groups[index].min);

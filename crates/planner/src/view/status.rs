@@ -64,7 +64,7 @@ impl View<'_> {
             code: backoff.failure.code.clone(),
             message: backoff.failure.message.clone(),
         });
-        let awaits_cloud = state.paused_until.is_some() || state.requests.iter().any(|request| request.unknown);
+        let awaits_cloud = state.paused_until.is_some() || state.has_unknown_write();
         (self.halt.map(|halt| Skip::Halted { halt }))
             .or_else(|| group.group.error.clone().map(|error| Skip::Unreadable { error }))
             .or((!self.is_healthy(group)).then_some(Skip::Unhealthy { missing: group.counts.unready }))
@@ -102,6 +102,8 @@ impl View<'_> {
     }
 
     pub(crate) fn group_statuses(&self, memory: &Memory) -> Vec<GroupStatus> {
+        let is_still_counted =
+            |name: &&Name| self.node_index(name).is_some_and(|node| self.nodes[node].state != NodeState::Going);
         let status = |group: &GroupView| {
             let state = memory.groups.get(group.id());
             let mut nodes: Vec<Name> =
@@ -116,7 +118,7 @@ impl View<'_> {
                 healthy: self.is_healthy(group),
                 counts: group.counts,
                 nodes,
-                draining: memory.draining(group.id()).cloned().collect(),
+                draining: memory.draining(group.id()).filter(is_still_counted).cloned().collect(),
                 unregistered: state.iter().flat_map(|state| state.unregistered.keys().cloned()).collect(),
                 skip: group.skip.clone(),
                 backoff: state.and_then(|state| state.backoff.clone()).filter(|backoff| self.now < backoff.until),
