@@ -105,9 +105,10 @@ impl Ledger {
 }
 
 impl Record {
-    /// Whether growth should go on waiting for failed members to be removed. The wait ends, as they may never be.
+    /// Whether growth should go on waiting for failed members to be removed. The wait ends, as they may never be,
+    /// but outlasts the one queue timeout that the planner leaves between repairs.
     pub fn holds_growth(&mut self, waits: &Waits) -> bool {
-        self.held.get_or_insert_with(Instant::now).elapsed() < waits.queue
+        self.held.get_or_insert_with(Instant::now).elapsed() < waits.queue.saturating_mul(3)
     }
 
     /// Whether it is time to ask again for a deletion that Heat left undone. Each yes doubles the next wait.

@@ -11,7 +11,13 @@ const GROUP: &str = "default-worker";
 /// Each needs a node to itself, and keeps that node above the utilization threshold.
 const APPS: [&str; 3] = ["first", "second", "third"];
 
-async fn start(fake: &FakeOpenStack, cluster: &str, cloud_config: &Path, more: &[&str]) -> (ControlPlane, Autoscaler) {
+async fn start(
+    fake: &FakeOpenStack,
+    cluster: &str,
+    cloud_config: &Path,
+    more: &[&str],
+    queue_timeout: &str,
+) -> (ControlPlane, Autoscaler) {
     let mut plane = ControlPlane::start(Options::full()).await;
     let cloud = fake.clone();
     plane.join_machines(DeadNodes::Deleted, move || {
@@ -30,7 +36,9 @@ async fn start(fake: &FakeOpenStack, cluster: &str, cloud_config: &Path, more: &
         "--scale-down-delay-after-failure=2s",
         "--initial-node-group-backoff-duration=2s",
     ];
-    let autoscaler = Autoscaler::start(&plane, &with_defaults(&with_defaults(more, &own), &manifest.flags()), &[]);
+    // The first failed machine is removed no sooner than this after the start.
+    let env = [("MAGNUM_QUEUE_TIMEOUT", queue_timeout)];
+    let autoscaler = Autoscaler::start(&plane, &with_defaults(&with_defaults(more, &own), &manifest.flags()), &env);
     (plane, autoscaler)
 }
 
@@ -83,7 +91,7 @@ async fn grow_fail_drain_and_empty(fake: &FakeOpenStack, plane: &ControlPlane, a
 #[tokio::test(flavor = "multi_thread")]
 async fn grows_from_zero_survives_a_failure_and_removes_the_drained_node() {
     let fake = FakeOpenStack::start(&[GROUP]).await;
-    let (plane, autoscaler) = start(&fake, CLUSTER, &fake.cloud_config(), &[]).await;
+    let (plane, autoscaler) = start(&fake, CLUSTER, &fake.cloud_config(), &[], "10s").await;
     grow_fail_drain_and_empty(&fake, &plane, &autoscaler).await;
     let mut world = fake.world();
     let stack = &world.group(GROUP).stack;
@@ -95,6 +103,6 @@ async fn grows_from_zero_survives_a_failure_and_removes_the_drained_node() {
 async fn real_openstack_grows_survives_a_failure_and_removes_the_drained_node() {
     let real = RealOpenStack::start(&[GROUP]).await;
     let (plane, autoscaler) =
-        start(&real.fake, &real.cluster, &real.cloud_config("trust"), &["--scan-interval=3s"]).await;
+        start(&real.fake, &real.cluster, &real.cloud_config("trust"), &["--scan-interval=3s"], "45s").await;
     grow_fail_drain_and_empty(&real.fake, &plane, &autoscaler).await;
 }
