@@ -85,7 +85,10 @@ impl World {
         }
         for Victim { instance, node, .. } in victims {
             self.count(if node.is_some() { "nodes deleted" } else { "failed machines deleted" });
-            if self.witness.deleted_outside.contains(instance) {
+            // An outside increase that is not listed yet looks just like a deletion that never happened.
+            let is_masked = !self.size_is_known(pool)
+                && self.pools[pool].machines.iter().any(|m| m.id() == *instance && m.leaves.is_some());
+            if self.witness.deleted_outside.contains(instance) || (is_masked && node.is_none()) {
                 continue;
             }
             let is_queued =

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use model::{InstanceState, Name};
+use model::{Instance, InstanceState, Name};
 
-use super::{NodeState, View, orders::Reading};
+use super::{GroupView, NodeState, View, orders::Reading};
 use crate::{Blame, Memory, memory::Deletion};
 
 /// How long the Node of a deleted machine is remembered as such.
@@ -24,6 +24,7 @@ pub(super) struct Remaining {
 impl View<'_> {
     pub(super) fn follow_deletions(&mut self, index: usize, reading: &Reading, memory: &mut Memory) -> Remaining {
         self.adopt_deletions(index, memory);
+        self.adopt_lingering(index, reading, memory);
         let group = self.groups[index].group;
         let standing =
             group.instances.iter().filter(|instance| instance.state != InstanceState::Deleting).count() as u32;
@@ -98,6 +99,34 @@ impl View<'_> {
             memory.removal_failed(&group.id, &node, Blame::Group, self.now);
         }
         Remaining { target: target - unreflected, listed, uncertain: unreflected > 0, in_doubt }
+    }
+
+    /// A machine without a Node carries no mark. If the target has dropped while one that was due for deletion is
+    /// still listed, it is taken to have been deleted, so that it is not again and hides no new order.
+    fn adopt_lingering(&self, index: usize, reading: &Reading, memory: &mut Memory) {
+        let GroupView { group, nodeless, .. } = &self.groups[index];
+        let state = memory.group(&group.id);
+        if nodeless.is_empty() || group.error.is_some() || state.deletions.values().any(|deletion| !deletion.counted) {
+            return;
+        }
+        let stands = |instance: &&Instance| {
+            instance.state != InstanceState::Deleting && !state.deletions.contains_key(&instance.id)
+        };
+        let surplus = group.instances.iter().filter(stands).count() as i64 - i64::from(group.target);
+        let cancelled: u32 = state.unlisted.iter().filter(|batch| batch.judged).map(|batch| batch.count).sum();
+        let fell = state
+            .last_seen
+            .map_or(0, |(gross, _)| gross - state.taken - i64::from(group.target) - i64::from(cancelled));
+        let was_due = |instance: &&Instance| match state.unregistered.get(&instance.id) {
+            _ if instance.failure.is_some() => true,
+            Some(machine) => machine.judged || self.now.since(machine.since) >= reading.provision_time,
+            None => instance.state == InstanceState::Running && state.requests.is_empty(),
+        };
+        let due = nodeless.iter().copied().filter(stands).filter(was_due).take(surplus.max(fell).max(0) as usize);
+        for instance in due.collect::<Vec<_>>() {
+            memory.deleting(&group.id, &instance.id, None);
+            memory.deleted(&group.id, &instance.id, &crate::Answer::Unknown, group.read_at);
+        }
     }
 
     /// A Node's mark tells of a deletion that an earlier process may have sent without saving that.

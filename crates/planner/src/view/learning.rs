@@ -49,6 +49,12 @@ impl View<'_> {
         }
     }
 
+    /// A pod that does not tolerate a taint was bound while the node lacked it.
+    fn pods_came_past(&self, node: &Node, taint: &Taint) -> bool {
+        let mut ordinary = self.cluster.pods_on(&node.name).iter().filter(|pod| pod.policy.role == Role::Ordinary);
+        ordinary.all(|pod| pod.class.node_rules.untolerated(std::slice::from_ref(taint)).is_none())
+    }
+
     /// The group's nodes in a state, of those made since the provider's template changed.
     fn teachers(&self, index: usize, state: &GroupMemory, wanted: NodeState) -> Vec<&Node> {
         let members = self.groups[index].members.iter().map(|member| &self.nodes[*member]);
@@ -84,7 +90,7 @@ impl View<'_> {
         let earlier = state.learned.as_ref().filter(|learned| learned.newest >= newest.created);
         let of_group = |taint: &&Taint| {
             promised.is_some_and(|template| template.taints.contains(taint))
-                || (samples.iter().all(|node| node.taints.contains(taint))
+                || (samples.iter().all(|node| node.taints.contains(taint) && self.pods_came_past(node, taint))
                     && earlier.is_none_or(|learned| learned.node.taints.contains(taint)))
         };
         let taints = newest.taints.iter().filter(|taint| self.is_lasting(taint)).filter(of_group).cloned().collect();
