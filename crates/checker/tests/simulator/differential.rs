@@ -1,0 +1,82 @@
+//! The simulator and the reference give the real scheduler's verdicts, and the simulator its reasons.
+
+use std::{fs, ops::Range, path::Path};
+
+use serde_json::Value;
+
+use crate::{
+    answers::{Disagreement, Scenario},
+    cluster_of,
+    generate::{self, PROBE, SEEDS_FOR_ALL_THEMES},
+    scheduler::Scheduler,
+    shrink::shrink,
+    tally::Tally,
+};
+
+const SCENARIOS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/simulator/scenarios");
+
+#[tokio::test]
+async fn agrees_on_a_few_clusters() {
+    let tally = agrees_on(0..SEEDS_FOR_ALL_THEMES).await;
+    assert!(tally.verdicts >= 1000);
+}
+
+#[tokio::test]
+#[ignore = "takes minutes"]
+async fn agrees_on_many_clusters() {
+    let tally = agrees_on(0..15 * SEEDS_FOR_ALL_THEMES).await;
+    assert!(tally.verdicts >= 20_000);
+    assert!(tally.has_both_answers_for_all());
+}
+
+#[test]
+fn agrees_on_the_saved_scenarios() {
+    let files: Vec<_> = fs::read_dir(SCENARIOS).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    for file in files {
+        let scenario: Scenario = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        match scenario.compare(&cluster_of(&scenario.objects)) {
+            Ok(verdicts) => assert!(!verdicts.is_empty(), "{} asks nothing", file.display()),
+            Err(disagreement) => panic!("{}: {}", file.display(), disagreement.account),
+        }
+    }
+}
+
+async fn agrees_on(seeds: Range<u64>) -> Tally {
+    let scheduler = Scheduler::start().await;
+    let mut tally = Tally::default();
+    for seed in seeds {
+        let (scenario, stored) = scheduler.ask(generate::cluster(seed, 4 + seed as usize % 7, 30)).await.unwrap();
+        if let Some(disagreement) = disagreement(&scenario, &stored) {
+            let file = Path::new(SCENARIOS).join(format!("seed-{seed}.json"));
+            let (small, account) = shrunk(&scheduler, scenario, disagreement).await;
+            fs::write(&file, format!("{:#}\n", serde_json::json!(small))).unwrap();
+            panic!("{account}\nThe scenario is saved as {}", file.display());
+        }
+        let cluster = cluster_of(&stored);
+        scenario.compare(&cluster).into_iter().flatten().for_each(|verdict| tally.add(&cluster, &verdict));
+    }
+    println!("{tally}");
+    tally
+}
+
+/// Manifests must lead to the same verdicts as the objects that the API server makes of them.
+fn disagreement(scenario: &Scenario, stored: &[Value]) -> Option<Disagreement> {
+    [stored, &scenario.objects].into_iter().find_map(|objects| scenario.compare(&cluster_of(objects)).err())
+}
+
+async fn shrunk(scheduler: &Scheduler, scenario: Scenario, found: Disagreement) -> (Scenario, String) {
+    println!("Shrinking: {}", found.account);
+    let mut objects = scenario.objects.clone();
+    objects.retain(|object| {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        object["kind"] != "Pod" || !name.starts_with(PROBE) || name == found.probe
+    });
+    let mut smallest = (scenario, found.account);
+    let fails = async |objects: &[Value]| {
+        let Ok((scenario, stored)) = scheduler.ask(objects.to_vec()).await else { return false };
+        disagreement(&scenario, &stored).map(|found| smallest = (scenario, found.account)).is_some()
+    };
+    shrink(objects, fails).await;
+    smallest
+}

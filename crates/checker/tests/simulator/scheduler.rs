@@ -1,0 +1,120 @@
+//! Asks the real kube-scheduler.
+//!
+//! An extender gets the nodes that passed every filter and turns each down by name. So nothing is ever bound, and
+//! one attempt's failure message holds a verdict for every node. A scheduler is started anew for each cluster, once
+//! all its objects are stored: it fills its caches before its first attempt, so it cannot miss one.
+
+use std::{collections::BTreeMap, process::Command};
+
+use axum::{Json, Router, routing::post};
+use futures::future::join_all;
+use serde_json::{Value, json};
+use testbed::{ControlPlane, Options, Process, kubernetes_bin, path_of, until_some};
+use tokio::net::TcpListener;
+
+use crate::{
+    answers::{FITS, Scenario},
+    generate::{PROBE, namespaces},
+};
+
+pub struct Scheduler {
+    plane: ControlPlane,
+}
+
+async fn turn_down(Json(request): Json<Value>) -> Json<Value> {
+    let feasible = request["NodeNames"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let failed: BTreeMap<&str, String> = feasible.map(|node| (node, format!("{FITS}{node}"))).collect();
+    Json(json!({"NodeNames": [], "FailedAndUnresolvableNodes": failed}))
+}
+
+impl Scheduler {
+    pub async fn start() -> Self {
+        // Without these two, a pod may state its own priority and overhead.
+        let apiserver_flags = vec!["--disable-admission-plugins=Priority,RuntimeClass".to_owned()];
+        let plane = ControlPlane::start(Options { apiserver_flags, ..Options::default() }).await;
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, Router::new().route("/filter", post(turn_down))).into_future());
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": false},
+            "percentageOfNodesToScore": 100,
+            "extenders": [{"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "60s"}],
+        });
+        plane.write("scheduler.json", config.to_string());
+        for namespace in &namespaces()[1..] {
+            plane.create(namespace).await;
+        }
+        Self { plane }
+    }
+
+    /// The scenario with the scheduler's answers, and its objects as they were stored. An error if one is not valid.
+    pub async fn ask(&self, objects: Vec<Value>) -> Result<(Scenario, Vec<Value>), String> {
+        // Claims name the uids of pods, so pods go first.
+        let (mut pods, mut rest): (Vec<Value>, Vec<Value>) = objects.iter().cloned().partition(|o| o["kind"] == "Pod");
+        // So nothing is evicted, and a nominated pod keeps its nomination when it is turned down.
+        pods.iter_mut().for_each(|pod| pod["spec"]["preemptionPolicy"] = "Never".into());
+        let mut stored = join_all(pods.iter().map(|pod| self.store(pod))).await;
+        for uid in rest.iter_mut().filter_map(|object| object.pointer_mut("/metadata/ownerReferences/0/uid")) {
+            if let Some(owner) = stored.iter().flatten().find(|pod| pod["metadata"]["name"] == *uid) {
+                *uid = owner["metadata"]["uid"].clone();
+            }
+        }
+        stored.extend(join_all(rest.iter().map(|object| self.store(object))).await);
+        let outcome = match stored.into_iter().collect() {
+            Ok(stored) => Ok((self.answers().await, stored)),
+            Err(refusal) => Err(refusal),
+        };
+        join_all(objects.iter().map(|object| self.remove(object))).await;
+        outcome.map(|(answers, stored)| (Scenario { answers, objects }, stored))
+    }
+
+    /// The API server takes neither a status nor a deletion time with a new object.
+    async fn store(&self, object: &Value) -> Result<Value, String> {
+        let path = path_of(object);
+        let call = async |method, path: &str, body| match self.plane.call(method, path, body).await {
+            (200..300, stored) => Ok(stored),
+            (status, reply) => Err(format!("{method} {path}: {status} {}", reply["message"])),
+        };
+        let mut stored = call("POST", path.rsplit_once('/').unwrap().0, Some(object)).await?;
+        let status = json!({"status": object["status"]});
+        if object["status"].is_object() && object["kind"] != "Node" {
+            stored = call("PATCH", &format!("{path}/status"), Some(&status)).await?;
+        }
+        if object["metadata"]["deletionTimestamp"].is_string() {
+            stored = call("DELETE", &path, None).await?;
+        }
+        Ok(stored)
+    }
+
+    async fn remove(&self, object: &Value) {
+        let path = path_of(object);
+        if object["metadata"]["finalizers"].is_array() {
+            self.plane.call("PATCH", &path, Some(&json!({"metadata": {"finalizers": null}}))).await;
+        }
+        let (status, reply) = self.plane.call("DELETE", &format!("{path}?gracePeriodSeconds=0"), None).await;
+        assert!(matches!(status, 200 | 404), "DELETE {path}: {reply}");
+    }
+
+    /// Each probe's failure message.
+    async fn answers(&self) -> BTreeMap<String, String> {
+        let mut command = Command::new(kubernetes_bin("kube-scheduler"));
+        command.args(["--config=scheduler.json", "--secure-port=0"]).current_dir(self.plane.folder());
+        let _scheduler = Process::spawn(&mut command, &self.plane.folder().join("kube-scheduler.log"));
+        let read = async || {
+            let pods = self.plane.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await;
+            let mut answers = BTreeMap::new();
+            for pod in &pods {
+                let name = pod["metadata"]["name"].as_str()?;
+                let message = pod["status"]["conditions"][0]["message"].as_str()?;
+                if name.starts_with(PROBE) {
+                    answers.insert(name.to_owned(), Scenario::filters_part(message).to_owned());
+                }
+            }
+            Some(answers)
+        };
+        until_some("a verdict on every pod", read).await
+    }
+}
