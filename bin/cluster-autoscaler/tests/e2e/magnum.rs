@@ -102,7 +102,8 @@ async fn grows_from_zero_survives_a_failure_and_removes_the_drained_node() {
 #[ignore = "installs and runs OpenStack, which takes minutes: see docs/providers/magnum.md"]
 async fn real_openstack_grows_survives_a_failure_and_removes_the_drained_node() {
     let real = RealOpenStack::start(&[GROUP]).await;
-    let (plane, autoscaler) =
-        start(&real.fake, &real.cluster, &real.cloud_config("trust"), &["--scan-interval=3s"], "45s").await;
+    // As with the defaults, the backoff outlasts the queue timeout, so the failed machine goes before the group grows.
+    let flags = ["--scan-interval=3s", "--initial-node-group-backoff-duration=60s"];
+    let (plane, autoscaler) = start(&real.fake, &real.cluster, &real.cloud_config("trust"), &flags, "45s").await;
     grow_fail_drain_and_empty(&real.fake, &plane, &autoscaler).await;
 }
