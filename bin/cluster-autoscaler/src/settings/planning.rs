@@ -16,7 +16,12 @@ impl Flags {
             namespace: self.namespace.as_str().into(),
             scan_interval: self.scan_interval,
             groups,
-            bounds: self.bounds()?,
+            // Magnum's `--nodes` names a group by name or UUID, not by its id, so the provider applies the bounds.
+            bounds: if self.cloud_provider.as_deref() == Some("magnum") {
+                self.bounds().map(|_| Vec::new())?
+            } else {
+                self.bounds()?
+            },
             skip_waiting: false,
             pods: self.pod_config()?,
             nodes: self.node_config(),

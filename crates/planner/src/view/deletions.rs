@@ -113,10 +113,8 @@ impl View<'_> {
             instance.state != InstanceState::Deleting && !state.deletions.contains_key(&instance.id)
         };
         let surplus = group.instances.iter().filter(stands).count() as i64 - i64::from(group.target);
-        let cancelled: u32 = state.unlisted.iter().filter(|batch| batch.judged).map(|batch| batch.count).sum();
-        let fell = state
-            .last_seen
-            .map_or(0, |(gross, _)| gross - state.taken - i64::from(group.target) - i64::from(cancelled));
+
+        let fell = state.last_seen.map_or(0, |(gross, _)| gross - state.taken - i64::from(group.target));
         let was_due = |instance: &&Instance| match state.unregistered.get(&instance.id) {
             _ if instance.failure.is_some() => true,
             Some(machine) => machine.judged || self.now.since(machine.since) >= reading.provision_time,

@@ -128,7 +128,7 @@ impl<'a> View<'a> {
         ledger.follow_requests(gross, remaining.uncertain);
         ledger.follow_unlisted(remaining.target.saturating_sub(remaining.listed), gross);
         ledger.follow_unregistered(&nodeless, awaited, remaining.target > registered);
-        let new_machines = ledger.drop_requests_that_show(gross);
+        let new_machines = ledger.drop_requests_that_show(gross, remaining.target.saturating_sub(registered));
 
         let state = &mut *ledger.state;
         let unshown =
@@ -139,7 +139,7 @@ impl<'a> View<'a> {
         let (failed, overdue): (Vec<&Instance>, Vec<&Instance>) = given_up.iter().partition(|i| i.failure.is_some());
         let unlisted: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
         let expected = (coming.len() as u32 + unlisted).min(remaining.target.saturating_sub(registered));
-        state.last_seen = Some((gross, new_machines.min(expected)));
+        state.last_seen = Some((gross, new_machines));
         let is_recent = self.now.since(view.group.read_at) < ledger.reading.settle_time;
         if is_recent && view.nodeless.is_empty() && state.unlisted.is_empty() && state.requests.is_empty() {
             state.newest_stray = newest_stray;
@@ -331,12 +331,12 @@ impl Ledger<'_> {
     }
 
     /// A machine that leaves by someone else's doing hides a request from the target, but not from the count of
-    /// new machines on their way. Returns that count.
-    fn drop_requests_that_show(&mut self, gross: i64) -> u32 {
+    /// new machines on their way. Returns that count, which the target limits to `most`.
+    fn drop_requests_that_show(&mut self, gross: i64, most: u32) -> u32 {
         let listed =
             self.state.unregistered.values().filter(|machine| machine.saw_it_appear && !machine.judged).count() as u32;
-        let coming =
-            listed + self.state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum::<u32>();
+        let unlisted: u32 = self.state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
+        let coming = (listed + unlisted).min(most);
         let shows =
             |request: &&Request| !request.unknown && self.reading.follows(request.answered) && coming >= request.coming;
         while let Some(request) = self.state.requests.first().filter(shows) {

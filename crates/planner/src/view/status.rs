@@ -64,7 +64,11 @@ impl View<'_> {
             code: backoff.failure.code.clone(),
             message: backoff.failure.message.clone(),
         });
-        let awaits_cloud = state.paused_until.is_some() || state.has_unknown_write();
+        // Some clouds make no new machine until the failed ones are gone.
+        let clears_up = self.repairs.iter().any(
+            |repair| matches!(repair, Repair::RemoveInstances { group: id, failed: true, .. } if id == group.id()),
+        );
+        let awaits_cloud = clears_up || state.paused_until.is_some() || state.has_unknown_write();
         (self.halt.map(|halt| Skip::Halted { halt }))
             .or_else(|| group.group.error.clone().map(|error| Skip::Unreadable { error }))
             .or((!self.is_healthy(group)).then_some(Skip::Unhealthy { missing: group.counts.unready }))
