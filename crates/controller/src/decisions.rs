@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use cluster::Waiting;
 use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use model::Snapshot;
+use model::{Snapshot, Time};
 use planner::{Effort, Plan, Search};
 use tokio::time::{Instant, sleep_until};
 
@@ -32,9 +32,11 @@ pub(crate) async fn run(context: &Context) -> Infallible {
                 () = &mut cause => break,
             }
         }
+        // The clock is read first, because a jump moves the times in the readings.
+        let now = context.now();
         let Some(cloud) = context.readings.borrow().cloud().cloned() else { continue };
         let (began, snapshot) = (Instant::now(), Snapshot { cluster: context.parts.store.take(), cloud });
-        let plan = decide(context, &snapshot, &mut deferrals);
+        let plan = decide(context, &snapshot, now, &mut deferrals);
         if !context.parts.settings.dry_run {
             carry_out(context, &plan, &snapshot, &mut work);
         }
@@ -63,7 +65,7 @@ async fn next_cause(context: &Context) {
     }
 }
 
-fn decide(context: &Context, snapshot: &Snapshot, deferrals: &mut u32) -> Plan {
+fn decide(context: &Context, snapshot: &Snapshot, now: Time, deferrals: &mut u32) -> Plan {
     let (parts, began) = (&context.parts, Instant::now());
     let may_defer = *deferrals < MAX_DEFERRALS && !parts.settings.dry_run;
     let search = match context.search_due.get() {
@@ -79,7 +81,6 @@ fn decide(context: &Context, snapshot: &Snapshot, deferrals: &mut u32) -> Plan {
         stop_search: &|| timed_out() || (may_defer && pods_wait()),
         stop_packing: &|| began.elapsed() > parts.settings.packing_timeout,
     };
-    let now = context.now();
     let plan = planner::plan_with(snapshot, &mut context.memory.borrow_mut(), &parts.config, now, &effort);
     if plan.survey.is_some() || timed_out() {
         *deferrals = 0;

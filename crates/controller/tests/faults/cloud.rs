@@ -38,9 +38,10 @@ pub struct Machine {
     pub has_joined: bool,
     /// Set once it is deleted: when it leaves the list.
     pub leaves: Option<Time>,
+    pub changed: Time,
     /// The controller cannot be expected to know of it.
     pub excused: bool,
-    /// A kill came between its order and the save, so only a read of its group can tell of it.
+    /// A kill came between its order or deletion and the save, so only a read of its group can tell of it.
     pub unsaved: bool,
 }
 
@@ -162,6 +163,7 @@ impl World {
                 starts,
                 has_joined: false,
                 leaves: None,
+                changed: ordered,
                 excused,
                 unsaved: false,
             });
@@ -170,13 +172,14 @@ impl World {
 
     pub fn delete_machine(&mut self, pool: usize, id: &str) {
         let Pool { linger, drops_target_late, .. } = self.pools[pool];
+        let now = self.now();
         let leaves = self.after(0, if drops_target_late { linger.min(8) } else { linger });
         let Some(machine) =
             self.pools[pool].machines.iter_mut().find(|machine| &*machine.id() == id && machine.leaves.is_none())
         else {
             return;
         };
-        machine.leaves = Some(leaves);
+        (machine.leaves, machine.changed) = (Some(leaves), now);
         let node = machine.node_name();
         if self.leaves_nodes || self.one_in(2) { self.lose_kubelet(&node) } else { self.delete_node(&node) }
     }

@@ -118,7 +118,7 @@ impl World {
             }
         }
         for machine in self.pools.iter_mut().flat_map(|pool| &mut pool.machines) {
-            machine.unsaved |= machine.ordered >= saved_at;
+            machine.unsaved |= machine.changed >= saved_at;
         }
         Duration::from_millis(self.random.u64(200..8000))
     }

@@ -55,7 +55,9 @@ impl World {
                 self.cluster.nodes.get(&machine.name).is_none_or(|node| node.ready && !node.has_deletion_taint());
             is_starting && is_sound && machine.fate != Fate::SoldOut && in_time(machine.ordered) && !machine.excused
         };
-        let can_know = |pool: &Pool, machine: &Machine| !machine.unsaved || pool.unreadable_until + seconds(30) < now;
+        let can_know = |pool: &Pool, machine: &Machine| {
+            !machine.unsaved || pool.unreadable_until.max(machine.listed) + seconds(30) < now
+        };
         let queued = self.queue.iter().map(|queued| match queued.write {
             Write::Increase { count, excused: false, .. } if self.size_is_known(queued.pool) => {
                 count as usize * self.pools[queued.pool].slots
@@ -85,9 +87,12 @@ impl World {
         }
         for Victim { instance, node, .. } in victims {
             self.count(if node.is_some() { "nodes deleted" } else { "failed machines deleted" });
-            // An outside increase that is not listed yet looks just like a deletion that never happened.
-            let is_masked = !self.size_is_known(pool)
-                && self.pools[pool].machines.iter().any(|m| m.id() == *instance && m.leaves.is_some());
+            // An order that we do not know of, and that is not listed, makes a deletion look as if it never happened.
+            let machines = &self.pools[pool].machines;
+            let has_unlisted = machines.iter().any(|machine| self.now() < machine.listed);
+            let lingering = machines.iter().find(|machine| machine.id() == *instance && machine.leaves.is_some());
+            let is_masked =
+                lingering.is_some_and(|machine| !self.size_is_known(pool) || (machine.unsaved && has_unlisted));
             if self.witness.deleted_outside.contains(instance) || (is_masked && node.is_none()) {
                 continue;
             }

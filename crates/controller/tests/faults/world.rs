@@ -114,6 +114,7 @@ fn config(random: &mut fastrand::Rng) -> Config {
     let mut config = Config { scan_interval: seconds(5), ..Config::default() };
     (config.nodes.provision_time, config.nodes.startup_time) = (PROVISION_TIME, PROVISION_TIME);
     (config.health.initial_backoff, config.health.max_backoff) = (seconds(20), seconds(60));
+    config.health.backoff_reset = seconds(300);
     // The generated clusters are so small that a few dead nodes would halt them for good.
     config.health.ok_unready_count = 100;
     let down = &mut config.scale_down;

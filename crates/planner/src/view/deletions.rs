@@ -44,6 +44,9 @@ impl View<'_> {
         let surplus = (standing + awaited).saturating_sub(group.target) as usize;
         let lingering =
             state.deletions.iter().filter(|(id, deletion)| deletion.counted && stands(id, deletion)).count();
+        let uncounted = state.deletions.values().filter(|deletion| !deletion.counted).count() as i64;
+        let has_dropped =
+            state.last_seen.is_some_and(|(gross, _)| i64::from(group.target) + state.taken - gross < uncounted);
         let mut undone = Vec::new();
         state.deletions.retain(|id, deletion| {
             let node = deletion.node.as_ref();
@@ -55,7 +58,7 @@ impl View<'_> {
             }
             let works = node.is_some_and(|(name, _)| has_node && self.cluster.nodes[name].ready);
             let waited = |time: Duration| reading.waited(deletion.answered, time.max(reading.settle_time));
-            let shows_nothing = deletion.unknown && !deletion.counted;
+            let shows_nothing = deletion.unknown && !deletion.counted && !has_dropped;
             let happened = !match (works, shows_nothing) {
                 (true, true) if surplus <= lingering => waited(reading.settle_time),
                 (true, _) => waited(reading.provision_time) && (deletion.unknown || surplus == 0),

@@ -66,6 +66,10 @@ impl View<'_> {
     }
 
     pub(super) fn learn(&self, index: usize, state: &mut GroupMemory) {
+        // A broken watch may show a node as it was while it started.
+        if self.cluster.stale.contains(&model::Kind::Node) {
+            return;
+        }
         let samples = self.teachers(index, state, NodeState::Ready);
         let Some(newest) = samples.iter().copied().max_by_key(|node| (node.created, &node.name)) else {
             let expiry = self.config.nodes.template_expiry;

@@ -41,6 +41,7 @@ impl View<'_> {
             }
             let allowed = group.and_then(|group| group.options.startup_time).unwrap_or(self.config.nodes.startup_time);
             let (is_young, started) = (self.now.since(node.created) < allowed, before.get(&node.name).copied());
+            let is_young = is_young || (started == Some(None) && self.cluster.stale.contains(&model::Kind::Node));
             let condition = self.condition(node);
             self.nodes[index].state = match group {
                 _ if condition == NodeState::Suspended => condition,
