@@ -5,7 +5,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use model::{Instance, InstanceState, Name};
 
-use super::{GroupView, NodeState, View, orders::Reading};
+use super::{GroupView, NodeState, View, ledger::Reading};
 use crate::{Blame, Memory, memory::Deletion};
 
 /// How long the Node of a deleted machine is remembered as such.

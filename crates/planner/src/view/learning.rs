@@ -78,10 +78,10 @@ impl View<'_> {
         };
 
         // A newer node that has gone since says more about the next one than these do.
-        if let Some(learned) = state.learned.as_mut().filter(|learned| learned.newest > newest.created) {
-            if self.now.since(*learned.orphaned.get_or_insert(self.now)) <= self.config.health.backoff_reset {
-                return;
-            }
+        if let Some(learned) = state.learned.as_mut().filter(|learned| learned.newest > newest.created)
+            && self.now.since(*learned.orphaned.get_or_insert(self.now)) <= self.config.health.backoff_reset
+        {
+            return;
         }
 
         let promised = self.groups[index].group.template.as_ref();

@@ -2,6 +2,7 @@
 
 mod deletions;
 mod learning;
+mod ledger;
 mod matching;
 mod orders;
 mod prices;
