@@ -42,7 +42,8 @@ state! {
         /// Removals that this process is carrying out. After a restart the Nodes' taints tell of them.
         #[serde(skip)]
         drains: BTreeMap<Name, Drain>,
-        /// When each node's removal failed.
+        /// When each node's removal failed. It is not saved: an old entry would explain away a later deletion's mark.
+        #[serde(skip)]
         failed_removals: BTreeMap<Name, Time>,
         cooldowns: Cooldowns,
         consolidation: ConsolidationMemory,
@@ -80,6 +81,8 @@ state! {
         /// When the newest Node in no group was created, as of the last time that all this group's machines had
         /// Nodes. No later machine can be one of those. It is in the API server's time, which ours need not match.
         newest_stray: Option<Time>,
+        /// How many of its nodes were starting at the last read.
+        starting: u32,
         /// Machines that the target counts but the cloud does not list, oldest first.
         unlisted: Vec<Unlisted>,
         /// Kept after it has run out, so that the next one is longer.

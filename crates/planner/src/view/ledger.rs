@@ -58,8 +58,9 @@ impl Ledger<'_> {
         self.fail(count, failure("timeout", "machines did not join the cluster in time"), Some(waited));
     }
 
-    /// After a restart, while the group cannot be read, what was on order still is.
-    pub(super) fn remembered_size(&self) -> Size {
+    /// After a restart, while the group cannot be read, what was on order still is. Its nodes are not
+    /// known, but at most `idle_strays` of them can still be starting.
+    pub(super) fn remembered_size(&self, idle_strays: u32) -> Size {
         let in_time = |since: Time| self.now.since(since) < self.reading.provision_time;
         let requests = self
             .state
@@ -71,7 +72,7 @@ impl Ledger<'_> {
             self.state.unlisted.iter().filter(|batch| !batch.judged && in_time(batch.since)).map(|batch| batch.count);
         let listed =
             self.state.unregistered.values().filter(|machine| !machine.judged && in_time(machine.since)).map(|_| 1);
-        let expected = requests.chain(unlisted).chain(listed).sum();
+        let expected = requests.chain(unlisted).chain(listed).chain([self.state.starting.min(idle_strays)]).sum();
         Size { target: expected, ceiling: expected, expected, ..Size::default() }
     }
 

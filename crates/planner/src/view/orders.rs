@@ -47,7 +47,7 @@ impl<'a> View<'a> {
             };
             self.groups[index].size = match remaining {
                 Some(remaining) => self.balance(index, &mut ledger, &remaining, newest_stray),
-                None => ledger.remembered_size(),
+                None => ledger.remembered_size(self.idle_strays()),
             };
             for (at, failed) in ledger.failures.into_iter().enumerate() {
                 ledger.state.back_off(failed.failure.clone(), &self.config.health, self.now);
@@ -58,6 +58,15 @@ impl<'a> View<'a> {
                 self.failures.push(failed);
             }
         }
+    }
+
+    /// Young nodes in no group that run no ordinary pod.
+    fn idle_strays(&self) -> u32 {
+        let is_young = |view: &&NodeView| self.now.since(view.node.created) < self.config.nodes.startup_time;
+        let is_idle = |view: &&NodeView| {
+            self.cluster.pods_on(&view.node.name).iter().all(|pod| pod.policy.role != model::Role::Ordinary)
+        };
+        self.nodes.iter().filter(|view| view.group.is_none()).filter(is_young).filter(is_idle).count() as u32
     }
 
     fn balance(

@@ -48,6 +48,9 @@ impl View<'_> {
 
         for index in 0..self.groups.len() {
             let (group, state) = (self.groups[index].group, memory.group(self.groups[index].id()));
+            if group.error.is_none() {
+                state.starting = self.groups[index].counts.not_started;
+            }
             let reset = self.config.health.backoff_reset;
             state.backoff.take_if(|backoff| self.now >= backoff.until.max(backoff.failed_at + reset));
             state.paused_until.take_if(|until| group.read_at >= *until);
@@ -106,8 +109,11 @@ impl View<'_> {
     }
 
     pub(crate) fn group_statuses(&self, memory: &Memory) -> Vec<GroupStatus> {
-        let is_still_counted =
-            |name: &&Name| self.node_index(name).is_some_and(|node| self.nodes[node].state != NodeState::Going);
+        let is_still_counted = |name: &&Name| {
+            self.node_index(name)
+                .map(|node| &self.nodes[node])
+                .is_some_and(|node| node.group.is_some() && node.state != NodeState::Going)
+        };
         let status = |group: &GroupView| {
             let state = memory.groups.get(group.id());
             let mut nodes: Vec<Name> =

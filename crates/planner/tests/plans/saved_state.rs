@@ -22,6 +22,18 @@ fn a_timer_survives_a_restart_but_not_a_long_pause() {
     }
 }
 
+#[test]
+fn an_old_failure_does_not_free_a_node_whose_deletion_was_requested_since() {
+    let mut scene = with_empty_node();
+    scene.memory.removal_failed(&"a".into(), &"empty".into(), Blame::Node, scene.now);
+    scene.memory = Memory::restore(&scene.memory.save(scene.now), scene.now).unwrap();
+    let taints = json!([{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]);
+    let annotations = json!({model::well_known::DELETION_REQUESTED: "1800000000"});
+    scene.node("a", "empty", json!({"spec": {"taints": taints}, "metadata": {"annotations": annotations}}));
+    let plan = scene.plan();
+    assert_eq!((stay(&plan, "empty"), &plan.repairs), (Some(&Stay::BeingDeleted), &vec![]));
+}
+
 /// Every later release must read this file whole.
 #[test]
 fn version_1_is_read_without_loss() {
