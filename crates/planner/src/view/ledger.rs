@@ -197,7 +197,10 @@ impl Ledger<'_> {
             }
             let stretched = machine.progress.map_or(machine.since, |progress| progress + allowed / 3);
             let deadline = stretched.clamp(machine.since + allowed, machine.since + allowed.saturating_mul(3));
-            let lost = instance.failure.is_some() || (now >= deadline && (self.sees_nodes || machine.judged));
+            // Its pods have been bought for elsewhere, so a failure that merely stops showing does not bring it back.
+            let stays_lost = machine.judged && !instance.in_progress;
+            let lost =
+                instance.failure.is_some() || stays_lost || (now >= deadline && (self.sees_nodes || machine.judged));
             match &instance.failure {
                 _ if machine.judged || !lost => {}
                 Some(failure) => self.fail(1, failure.clone(), None),

@@ -70,6 +70,17 @@ fn work_under_way_stretches_the_deadline_up_to_three_times() {
 }
 
 #[test]
+fn a_failed_machine_whose_error_goes_away_is_still_removed() {
+    let mut scene = one_pod_and_a_fallback();
+    scene.machine("cheap", "failed").failure = Some(Failure::default());
+    scene.plan();
+    scene.group("cheap").instances[0].failure = None;
+    assert_eq!(scene.plan().groups[0].on_order, 0);
+    scene.snapshot.cluster.unbound_pods = Default::default();
+    assert!(matches!(scene.plan_after(MINUTE).repairs[..], [Repair::RemoveInstances { .. }]));
+}
+
+#[test]
 fn a_launch_failure_counts_once_and_its_order_is_cancelled() {
     let mut scene = one_pod_and_a_fallback();
     let plan = scene.plan();
