@@ -182,6 +182,11 @@ impl Promise {
 }
 
 impl GroupMemory {
+    /// How many machines the cloud does not list yet, of those that have not been given up.
+    pub(crate) fn unlisted_awaited(&self) -> u32 {
+        self.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum()
+    }
+
     /// While this holds nothing else is asked of the group: an increase and a deletion would hide each other.
     pub(crate) fn has_unknown_write(&self) -> bool {
         self.requests.iter().any(|request| request.unknown)

@@ -40,7 +40,7 @@ impl View<'_> {
         };
 
         // A machine that stays listed although the target has dropped was deleted, and must not be again.
-        let awaited: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
+        let awaited = state.unlisted_awaited();
         let surplus = (standing + awaited).saturating_sub(group.target) as usize;
         let lingering =
             state.deletions.iter().filter(|(id, deletion)| deletion.counted && stands(id, deletion)).count();

@@ -170,7 +170,7 @@ impl Ledger<'_> {
     pub(super) fn drop_requests_that_show(&mut self, gross: i64, most: u32) -> u32 {
         let listed =
             self.state.unregistered.values().filter(|machine| machine.saw_it_appear && !machine.judged).count() as u32;
-        let unlisted: u32 = self.state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
+        let unlisted = self.state.unlisted_awaited();
         let coming = (listed + unlisted).min(most);
         let shows =
             |request: &&Request| !request.unknown && self.reading.follows(request.answered) && coming >= request.coming;

@@ -111,7 +111,7 @@ impl<'a> View<'a> {
             |instance: &&Instance| state.unregistered.get(&instance.id).is_some_and(|machine| machine.judged);
         let (given_up, coming): (Vec<&Instance>, Vec<&Instance>) = nodeless.iter().copied().partition(given_up);
         let (failed, overdue): (Vec<&Instance>, Vec<&Instance>) = given_up.iter().partition(|i| i.failure.is_some());
-        let unlisted: u32 = state.unlisted.iter().filter(|batch| !batch.judged).map(|batch| batch.count).sum();
+        let unlisted = state.unlisted_awaited();
         let expected = (coming.len() as u32 + unlisted).min(remaining.target.saturating_sub(registered));
         state.last_seen = Some((gross, new_machines));
         let is_recent = self.now.since(view.group.read_at) < ledger.reading.settle_time;
