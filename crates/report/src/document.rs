@@ -26,7 +26,7 @@ pub fn to_yaml(value: &impl Serialize) -> String {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a> {
+pub(crate) struct Document<'a> {
     notes: &'a [String],
     warnings: Vec<Why>,
     cost: Cost,
@@ -102,7 +102,7 @@ fn places(placements: &[Placement]) -> Vec<Place<'_>> {
 }
 
 /// Without the noise that summing prices leaves.
-fn rounded(price: f64) -> f64 {
+pub(crate) fn rounded(price: f64) -> f64 {
     (price * 1e9).round() / 1e9 + 0.0
 }
 
@@ -115,7 +115,7 @@ impl Simulation<'_> {
         to_yaml(&self.document())
     }
 
-    fn document(&self) -> Document<'_> {
+    pub(crate) fn document(&self) -> Document<'_> {
         let plan = self.plan;
         let unschedulable = plan.unschedulable.iter().flat_map(|class| {
             let reasons = class.reasons.iter();

@@ -14,6 +14,7 @@ mod reasons;
 mod status;
 mod style;
 mod text;
+mod what_if;
 pub mod words;
 
 pub use document::{to_json, to_yaml};
@@ -25,6 +26,7 @@ use planner::Plan;
 pub use reasons::{reasons, recorded_node, recorded_pod};
 pub use status::{Status, StatusFormat};
 pub use style::Style;
+pub use what_if::WhatIf;
 
 /// The keys of the status ConfigMap: upstream's status, the saved memory, and the reasons in plain words.
 pub const STATUS_KEY: &str = "status";

@@ -1,24 +1,24 @@
 //! A plan as one self-contained page.
 
+mod pods;
+
 use std::collections::BTreeMap;
 
 use model::{
-    Name, ObjectKey, Resources, Snapshot, format_amount,
+    Name, Resources, Snapshot, format_amount,
     well_known::{CPU, GPU_RESOURCES, MEMORY, PODS},
 };
-use planner::{Host, Placement, Plan, PodRef};
+use planner::{Host, Plan};
 use serde::Serialize;
 
 use crate::{
     Simulation,
     explain::{self, Verdict},
     text,
+    what_if::Section,
     words::{self, Why},
 };
 
-/// The most pods that are named for one node or one reason.
-const PODS_NAMED: usize = 20;
-const REASONS_PER_POD: usize = 20;
 /// The most machines of one group that are drawn before they exist.
 const MACHINES_SHOWN: usize = 20_000;
 
@@ -31,14 +31,9 @@ struct Data<'a> {
     notes: &'a [String],
     warnings: Vec<Why>,
     consolidation: Option<String>,
-    pending: Vec<Pending>,
+    sections: Vec<Section>,
+    pods: pods::Pods,
     groups: Vec<Group<'a>>,
-}
-
-#[derive(Serialize)]
-struct Pending {
-    pods: String,
-    reasons: Vec<Why>,
 }
 
 #[derive(Serialize)]
@@ -56,7 +51,6 @@ struct Node {
     verdict: String,
     reasons: Vec<Why>,
     loads: Vec<Load>,
-    arrivals: String,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -80,6 +74,10 @@ struct Load {
 
 impl Simulation<'_> {
     pub fn html(&self) -> String {
+        self.html_with(Vec::new())
+    }
+
+    pub(crate) fn html_with(&self, sections: Vec<Section>) -> String {
         let plan = self.plan;
         let data = Data {
             summary: text::summary(plan),
@@ -90,7 +88,8 @@ impl Simulation<'_> {
                 .replacement
                 .as_ref()
                 .map(|it| format!("Replace {}", words::replacement(&it.replacement))),
-            pending: pending(plan),
+            sections,
+            pods: pods::Pods::of(plan, self.snapshot),
             groups: groups(plan, self.snapshot),
         };
         // In JSON a `<` only occurs within strings, and without one nothing can end the script element.
@@ -100,37 +99,18 @@ impl Simulation<'_> {
     }
 }
 
-fn pending(plan: &Plan) -> Vec<Pending> {
-    let stuck = plan.unschedulable.iter().map(|class| Pending {
-        pods: words::some_of(class.pods.iter().map(|pod| &pod.key), PODS_NAMED),
-        reasons: words::unschedulable(class, REASONS_PER_POD),
-    });
-    let mut ignored: BTreeMap<Why, Vec<&ObjectKey>> = BTreeMap::new();
-    plan.ignored.iter().for_each(|it| ignored.entry(words::ignored(&it.why)).or_default().push(&it.pod.key));
-    let ignored =
-        ignored.into_iter().map(|(why, pods)| Pending { pods: words::some_of(pods, PODS_NAMED), reasons: vec![why] });
-    stuck.chain(ignored).collect()
-}
-
-/// The pods that the plan expects on a node.
-#[derive(Default)]
-struct Arrivals<'a> {
-    pods: Vec<&'a ObjectKey>,
-    requests: Resources,
-}
-
-/// By the name of the host.
-fn arrivals<'a>(plan: &'a Plan, snapshot: &Snapshot) -> BTreeMap<String, Arrivals<'a>> {
+/// What the pods that the plan expects on a node request, by the node's name.
+fn arrivals(plan: &Plan, snapshot: &Snapshot) -> BTreeMap<String, Resources> {
     let pending = plan.placements.iter().map(|to| (to, snapshot.cluster.unbound_pods.get(&to.pod.key)));
     let moving = plan.removals.iter().flat_map(|removal| {
         let pods = snapshot.cluster.pods_on(&removal.node);
         removal.moves.iter().map(|to| (to, pods.iter().find(|pod| pod.key() == to.pod.key)))
     });
-    let mut by_host: BTreeMap<String, Arrivals> = BTreeMap::new();
-    for (Placement { pod: PodRef { key, .. }, host }, pod) in pending.chain(moving) {
-        let arrivals = by_host.entry(words::host_name(host)).or_default();
-        arrivals.pods.push(key);
-        pod.iter().for_each(|pod| arrivals.requests.add(&pod.class.requests));
+    let mut by_host: BTreeMap<String, Resources> = BTreeMap::new();
+    for (to, pod) in pending.chain(moving) {
+        if let Some(pod) = pod {
+            by_host.entry(words::host_name(&to.host)).or_default().add(&pod.class.requests);
+        }
     }
     by_host
 }
@@ -192,11 +172,11 @@ impl Node {
         (verdict, reasons): Verdict,
         offered: &Resources,
         held: &Resources,
-        arrivals: &BTreeMap<String, Arrivals>,
+        arrivals: &BTreeMap<String, Resources>,
     ) -> Self {
         let arrivals = arrivals.get(&name);
         let loads = offered.iter().filter(|(resource, _)| &***resource != PODS).filter_map(|(resource, offered)| {
-            let (held, arriving) = (held.get(resource), arrivals.map_or(0, |it| it.requests.get(resource)));
+            let (held, arriving) = (held.get(resource), arrivals.map_or(0, |it| it.get(resource)));
             let (before, after) = match fate {
                 Fate::Added | Fate::Ordered => (0, held.saturating_add(arriving)),
                 Fate::Removed => (held, 0),
@@ -211,7 +191,6 @@ impl Node {
             matters.then(|| Load { resource: resource.clone(), before: share(before), after: share(after), text })
         });
         let loads = loads.collect();
-        let arrivals = arrivals.map(|it| words::some_of(&it.pods, PODS_NAMED)).unwrap_or_default();
-        Self { name, fate, verdict, reasons, loads, arrivals }
+        Self { name, fate, verdict, reasons, loads }
     }
 }

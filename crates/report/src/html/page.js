@@ -5,6 +5,10 @@ const data = JSON.parse(byId("data").textContent);
 const FATES = { added: "added", ordered: "on order", removed: "removed", blocked: "cannot go", stays: "stays" };
 // With more nodes than this in view, tiles shrink to their bars.
 const DENSE_ABOVE = 120;
+const PODS_FOUND = 12;
+const PODS_NAMED = 20;
+// As in the style sheet.
+const narrow = matchMedia("(max-width: 760px)");
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -33,49 +37,137 @@ function card(fate, title, content) {
   if (content.length) byId("remarks").append(element("div", `card ${fate}`, element("h2", "", title), content));
 }
 
-function select({ node, tile }) {
-  document.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  tile.setAttribute("aria-current", "true");
-  const details = element(
-    "div",
-    "",
-    element("h2", "", `${node.name} ${node.verdict}`),
-    reasons(node.reasons),
-    node.loads.map((load) => element("p", "", `${load.resource}: ${load.text}`, bar(load))),
-    node.arrivals ? element("p", "faint", `Takes ${node.arrivals}`) : [],
-  );
-  byId("details").replaceChildren(details);
+function someOf(names, shown) {
+  return names.slice(0, shown).join(", ") + (names.length > shown ? ` and ${names.length - shown} more` : "");
 }
 
+// The first part of a DNS name, if that tells the node from all others.
+function shortNames(names) {
+  const first = (name) => name.split(".")[0];
+  const alike = Map.groupBy(names, first);
+  return new Map(names.map((name) => [name, alike.get(first(name)).length === 1 ? first(name) : name]));
+}
+const short = shortNames(data.groups.flatMap((group) => group.nodes.map((node) => node.name)));
+
 function entry(node, group) {
-  const label = [element("b", "", element("bdi", "", node.name)), element("small", "", FATES[node.fate])];
-  const tile = element("button", `node ${node.fate}`, label, node.loads.map(bar));
+  const label = [element("b", "", group.id && node.name.startsWith(`${group.id}-`) ? node.name : short.get(node.name))];
+  const tile = element("button", `node ${node.fate}`, label, element("small", "", FATES[node.fate]), node.loads.map(bar));
   tile.title = `${node.name} ${node.verdict}`;
-  tile.onclick = () => select({ node, tile });
-  const words = [node.name, group.id, node.arrivals, ...node.reasons.map((reason) => reason.message)];
-  return { node, tile, words: words.join(" ").toLowerCase() };
+  const words = [node.name, group.id, ...node.reasons.map((reason) => reason.message)].join(" ").toLowerCase();
+  const made = { node, tile, words, running: [], arriving: [], leaving: [] };
+  tile.onclick = () => select(made);
+  return made;
 }
 
 const sections = data.groups.map((group) => {
   const entries = group.nodes.map((node) => entry(node, group));
   const title = element("h2", "", group.id ?? "In no group", element("small", "", group.about));
-  return { entries, view: element("section", "", title, element("div", "nodes", entries.map(({ tile }) => tile))) };
+  const view = element("section", "", title, element("div", "nodes", entries.map(({ tile }) => tile)));
+  return { id: (group.id ?? "").toLowerCase(), entries, view };
 });
 const entries = sections.flatMap((section) => section.entries);
-const nothing = element("p", "faint", "No node matches.");
+const entryOf = new Map(entries.map((it) => [it.node.name, it]));
+
+// Each pod has the nodes that it is on or goes to, the most telling first.
+const pods = [];
+for (const [node, names] of Object.entries(data.pods.running)) {
+  const place = entryOf.get(node)?.node.fate === "removed" ? `ends with ${node}` : `runs on ${node}`;
+  for (const name of names) pods.push({ name, place, nodes: [node] });
+  if (entryOf.has(node)) entryOf.get(node).running = names;
+}
+for (const { name, from, to } of data.pods.seated) {
+  pods.push({ name, place: from ? `moves from ${from} to ${to}` : `goes to ${to}`, nodes: from ? [from, to] : [to] });
+  entryOf.get(to)?.arriving.push(name);
+  entryOf.get(from)?.leaving.push(`${name} \u2192 ${to}`);
+}
+for (const { names, reasons } of data.pods.pending) {
+  for (const name of names) pods.push({ name, place: "stays pending", nodes: [], reasons });
+}
+
+const details = byId("details");
+const nothing = element("p", "faint", "Nothing matches.");
+const emptyGroups = sections.filter((section) => section.entries.length === 0);
+const folded = element("details", "", element("summary", "faint"), emptyGroups.map(({ view }) => view));
 const chosen = new Set();
+let selectedTile = null;
+
+function podList(title, lines) {
+  return lines.length ? [element("h3", "", title), element("ul", "", lines.map((line) => element("li", "", line)))] : [];
+}
+
+function aboutNode({ node, running, arriving, leaving }) {
+  return [
+    element("h2", "", `${node.name} ${node.verdict}`),
+    reasons(node.reasons),
+    node.loads.map((load) => element("p", "", `${load.resource}: ${load.text}`, bar(load))),
+    podList("Where its pods go", leaving),
+    podList("Takes", arriving),
+    podList(node.fate === "removed" ? "These end with it" : "Runs", running),
+  ];
+}
+
+// In a narrow window the details stand in the flow, below what they describe, so that they cover nothing.
+function placeDetails() {
+  if (!narrow.matches) document.querySelector("main").append(details);
+  else (selectedTile ?? byId("found")).after(details);
+}
+
+// Shows a node, a pod, both, or with neither nothing.
+function select(entry, pod) {
+  selectedTile?.removeAttribute("aria-current");
+  selectedTile = entry && !entry.tile.hidden ? entry.tile : null;
+  selectedTile?.setAttribute("aria-current", "true");
+  const aboutPod = pod ? [element("h2", "", `${pod.name} ${pod.place}`), reasons(pod.reasons ?? [])] : [];
+  details.replaceChildren(element("div", "", aboutPod, entry ? aboutNode(entry) : []));
+  details.hidden = !entry && !pod;
+  placeDetails();
+}
+
+function selectPod(pod) {
+  select(entryOf.get(pod.nodes[0]), pod);
+}
+
+function listPods(found) {
+  const rows = found.slice(0, PODS_FOUND).map((pod) => {
+    const row = element("button", "pod", element("b", "", pod.name), ` ${pod.place}`);
+    row.onclick = () => selectPod(pod);
+    return row;
+  });
+  if (found.length > PODS_FOUND) rows.push(element("p", "faint", `${found.length - PODS_FOUND} more pods match.`));
+  byId("found").replaceChildren(...rows);
+}
 
 function filter() {
   const query = byId("search").value.trim().toLowerCase();
-  for (const { node, tile, words } of entries) {
-    tile.hidden = (chosen.size > 0 && !chosen.has(node.fate)) || !words.includes(query);
-  }
+  const partly = query ? pods.filter((pod) => pod.name.toLowerCase().includes(query)) : [];
+  const isExact = (pod) => `/${pod.name.toLowerCase()}`.endsWith(`/${query}`);
+  const exactPods = partly.filter(isExact);
+  const exactNode = entries.find(({ node }) => [node.name, short.get(node.name)].some((it) => it.toLowerCase() === query));
+  listPods([...exactPods, ...partly.filter((pod) => !isExact(pod))]);
+
+  // An exact name shows only its own nodes, unless it is a group's too.
+  const hasExact = exactPods.length > 0 || exactNode !== undefined;
+  const hosts = new Set((hasExact ? exactPods : partly).flatMap((pod) => pod.nodes));
   for (const section of sections) {
-    section.view.hidden = (chosen.size > 0 || query !== "") && section.entries.every(({ tile }) => tile.hidden);
+    for (const it of section.entries) {
+      const matches = hasExact ? it === exactNode || section.id === query : it.words.includes(query);
+      it.tile.hidden = (chosen.size > 0 && !chosen.has(it.node.fate)) || !(matches || hosts.has(it.node.name));
+    }
+    section.view.hidden = section.entries.length
+      ? section.entries.every(({ tile }) => tile.hidden)
+      : chosen.size > 0 || !section.id.includes(query);
   }
-  const shown = entries.filter(({ tile }) => !tile.hidden).length;
-  byId("groups").classList.toggle("dense", shown > DENSE_ABOVE);
-  nothing.hidden = shown > 0;
+  const shown = entries.filter(({ tile }) => !tile.hidden);
+  const empty = emptyGroups.filter(({ view }) => !view.hidden).length;
+  folded.hidden = empty === 0;
+  folded.firstChild.textContent = empty === 1 ? "1 empty group" : `${empty} empty groups`;
+  byId("groups").classList.toggle("dense", shown.length > DENSE_ABOVE);
+  nothing.hidden = shown.length + partly.length + empty > 0;
+
+  const notable = ["blocked", "removed", "added"].map((fate) => shown.find(({ node }) => node.fate === fate)).find(Boolean);
+  if (exactPods.length) selectPod(exactPods[0]);
+  else if (exactNode || !partly.length) select(exactNode ?? notable ?? shown[0]);
+  else selectPod(partly[0]);
 }
 
 for (const [fate, label] of Object.entries(FATES)) {
@@ -95,12 +187,10 @@ byId("price").textContent = data.price;
 byId("remarks").append(...data.notes.map((note) => element("p", "faint", note)));
 card("removed", "Warnings", reasons(data.warnings));
 card("added", "Consolidation", data.consolidation ? [element("p", "", data.consolidation)] : []);
-const pending = data.pending.map((it) => element("div", "", element("b", "", it.pods), reasons(it.reasons)));
+for (const { title, lines } of data.sections) card("ordered", title, lines.map((line) => element("p", "", line)));
+const pending = data.pods.pending.map((it) => element("div", "", element("b", "", someOf(it.names, PODS_NAMED)), reasons(it.reasons)));
 card("blocked", "Pods that stay pending", pending);
-byId("groups").append(...sections.map(({ view }) => view), nothing);
+byId("groups").append(...sections.filter((it) => it.entries.length).map(({ view }) => view), folded, nothing);
 byId("search").oninput = filter;
+narrow.onchange = placeDetails;
 filter();
-
-const first = ["blocked", "removed", "added"].map((fate) => entries.find(({ node }) => node.fate === fate)).find(Boolean);
-byId("details").hidden = entries.length === 0;
-if (entries.length > 0) select(first ?? entries[0]);

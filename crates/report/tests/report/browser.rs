@@ -1,7 +1,13 @@
 //! The HTML page. The tests that need Chromium run with `cargo test -p report -- --ignored`; they take `chromium` from
 //! PATH or `$CHROMIUM`, and leave screenshots in `target/tmp`.
 
-use std::{env, fs, os::unix::fs::MetadataExt, path::Path, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    os::unix::fs::MetadataExt,
+    path::Path,
+    process::Command,
+};
 
 use planner::{NoScaleUp, Skip};
 use serde_json::{Value, json};
@@ -19,6 +25,10 @@ fn hostile() -> Sample {
 
 /// Opens the page, runs `steps` as the body of a function, and returns what that returns.
 fn browse(name: &str, sample: &Sample, steps: &str) -> Value {
+    browse_at(1280, name, sample, steps)
+}
+
+fn browse_at(width: u32, name: &str, sample: &Sample, steps: &str) -> Value {
     let driver = format!(
         r#"<script>{{
             const all = (selector) => [...document.querySelectorAll(selector)].filter((it) => it.checkVisibility());
@@ -36,7 +46,7 @@ fn browse(name: &str, sample: &Sample, steps: &str) -> Value {
     let output = Command::new(env::var_os("CHROMIUM").unwrap_or("chromium".into()))
         .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"])
         .args(["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"])
-        .args(["--no-proxy-server", "--window-size=1280,900", "--dump-dom"])
+        .args(["--no-proxy-server", &format!("--window-size={width},900"), "--dump-dom"])
         .args(is_root.then_some("--no-sandbox"))
         .arg(format!("--user-data-dir={}", folder.path().join("profile").display()))
         .arg(format!("--screenshot={}", screenshot.display()))
@@ -61,11 +71,56 @@ fn users_text_adds_no_markup_and_the_page_loads_nothing() {
 fn a_node_shows_its_load_before_and_after() {
     let steps = r#"
         const open = (name) => all(".node").find((it) => it.title.startsWith(name)).click();
-        const details = (name) => (open(name), all("aside p").map((it) => it.textContent));
-        return [details("general-a").slice(2), details("general-new-1")[0], details("old-7")[1], all(".node").length];
+        const details = (name) => (open(name), all("aside p, aside li").map((it) => it.textContent));
+        const moves = details("old-7").filter((line) => line.startsWith("shop/cache"));
+        return [details("general-a").slice(2, 5), details("general-new-1")[0], details("old-7")[1], moves, all(".node").length];
     "#;
-    let receiver = ["cpu: 2500m → 3 of 3900m", "memory: 7500Mi → 9000Mi of 15Gi", "Takes shop/cache"];
-    assert_eq!(browse("small", &small(), steps), json!([receiver, "cpu: 0 → 3 of 3900m", "cpu: 500m → 0 of 3900m", 8]));
+    let receiver = ["cpu: 2500m → 3 of 3900m", "memory: 7500Mi → 9000Mi of 15Gi", "shop/cache"];
+    let expected = json!([receiver, "cpu: 0 → 3 of 3900m", "cpu: 500m → 0 of 3900m", ["shop/cache → general-a"], 8]);
+    assert_eq!(browse("small", &small(), steps), expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn every_pod_is_found_first_by_its_name_with_only_its_nodes() {
+    for sample in [small(), large(40, 3)] {
+        let simulation = sample.simulation();
+        let plan: Value = serde_json::from_str(&simulation.json()).unwrap();
+        let mut nodes_of = BTreeMap::<String, BTreeSet<&str>>::new();
+        for (node, pods) in simulation.snapshot.cluster.bound_pods.iter() {
+            nodes_of.extend(pods.iter().map(|pod| (pod.key().to_string(), BTreeSet::from([&**node]))));
+        }
+        let moves = plan["scaleDown"].as_array().unwrap().iter().map(|removal| &removal["moves"]);
+        for list in moves.chain([&plan["placements"], &plan["unschedulable"], &plan["ignored"]]) {
+            for entry in list.as_array().unwrap() {
+                nodes_of.entry(entry["pod"].as_str().unwrap().to_owned()).or_default().extend(entry["node"].as_str());
+            }
+        }
+        let steps = format!(
+            r#"const word = (text) => text.split(" ")[0];
+            const look = (pod) => [word(all(".pod")[0].textContent), word(all("aside h2")[0].textContent), all(".node").map((it) => word(it.title)).sort()];
+            return {}.map((pod) => (find(pod), look(pod)));"#,
+            json!(nodes_of.keys().collect::<Vec<_>>())
+        );
+        let expected: Vec<_> = nodes_of.iter().map(|(pod, nodes)| json!([pod, pod, nodes])).collect();
+        assert_eq!(browse("search", &sample, &steps), json!(expected));
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_details_cover_nothing_in_a_narrow_window_and_empty_groups_are_folded() {
+    let steps = r#"
+        const covered = () => all(".node, .pod").filter((it) => {
+            const [a, b] = [it, all("aside")[0]].map((box) => box.getBoundingClientRect());
+            return a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        });
+        const counts = all(".node").map((tile) => (tile.click(), covered().length));
+        const folded = [all("summary")[0].textContent, all("details section").length];
+        find("cache");
+        return [Math.max(...counts, covered().length), folded];
+    "#;
+    assert_eq!(browse_at(500, "narrow", &small(), steps), json!([0, ["1 empty group", 0]]));
 }
 
 #[test]
@@ -86,6 +141,7 @@ fn a_thousand_nodes_can_be_filtered_and_searched() {
 #[ignore = "needs Chromium"]
 fn users_text_stays_text() {
     let steps =
-        r#"return [document.title, document.images.length, document.body.innerText.split("img src=x").length - 1];"#;
+        r#"all("summary")[0].click();
+        return [document.title, document.images.length, document.body.innerText.split("img src=x").length - 1];"#;
     assert_eq!(browse("hostile", &hostile(), steps), json!(["What the autoscaler would do", 0, 2]));
 }
