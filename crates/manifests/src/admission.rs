@@ -13,6 +13,7 @@ use crate::{
     Inventory,
     inventory::key_of,
     json::{items, set, set_default, text, typed},
+    limit_ranges::Limit,
 };
 
 const BUILT_IN_PRIORITIES: [(&str, i32); 2] =
@@ -31,6 +32,9 @@ pub(crate) struct Defaults {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     never_preempting: BTreeSet<String>,
     storage_classes: BTreeSet<String>,
+    /// By namespace and name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub limit_ranges: BTreeMap<String, BTreeMap<String, Vec<Limit>>>,
 }
 
 impl Defaults {
@@ -42,7 +46,7 @@ impl Defaults {
         }
     }
 
-    fn priority(&self, class: &str) -> Option<i32> {
+    pub fn priority(&self, class: &str) -> Option<i32> {
         let built_in = || BUILT_IN_PRIORITIES.iter().find(|(name, _)| *name == class).map(|(_, value)| *value);
         self.priorities.get(class).copied().or_else(built_in)
     }
@@ -71,13 +75,6 @@ impl Inventory {
             self.defaults.priority_class = Some(name.to_owned());
         }
         Ok(())
-    }
-
-    /// `false` only if [`Inventory::admit`] would leave the pod as it is.
-    pub(crate) fn may_change_pod(&self, json: &str) -> bool {
-        let unnamed = || json.contains("\"generateName\"") && !json.contains("\"uid\"");
-        let unranked = || self.defaults.priority_class.is_some() || json.contains("\"priorityClassName\"");
-        json.contains("\"ephemeral\"") || unnamed() || unranked()
     }
 
     pub(crate) fn admit(&mut self, kind: Kind, mut object: Value) -> Result<(), String> {

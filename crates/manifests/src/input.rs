@@ -7,32 +7,22 @@ use std::{
     path::Path,
 };
 
-use model::{GroupSpec, Kind, Name, document, well_known::PRIORITY_CONFIG_MAP};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use model::{GroupSpec, Kind, Name};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
     Capture, Error, capture,
-    documents::{Document, cleaned, documents},
+    documents::{Document, read_documents},
     groups, json, some_of,
+    sorting::{ListType, Sorted, sort},
 };
 
 /// Of all files together. `kubectl get -o json` prints about 2 GB for 5,000 nodes with 150,000 pods.
 pub const MAX_INPUT_BYTES: u64 = 4 << 30;
 const MAX_LIST_DEPTH: u32 = 8;
 const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
-/// Nobody expects these to play a part, so passing them over gets no note.
-const COMPANION_KINDS: [&str; 9] = [
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "Event",
-    "Ingress",
-    "Role",
-    "RoleBinding",
-    "Secret",
-    "Service",
-    "ServiceAccount",
-];
 
 /// All that some files hold.
 #[derive(Default)]
@@ -41,7 +31,9 @@ pub struct Input {
     pub capture: Option<Capture>,
     pub(crate) objects: Vec<Object>,
     ignored_kinds: BTreeSet<String>,
+    pod_makers: BTreeSet<String>,
     ignored_files: BTreeSet<Name>,
+    run_together: BTreeSet<String>,
     bytes: u64,
 }
 
@@ -49,29 +41,47 @@ pub(crate) struct Object {
     pub file: Name,
     pub kind: FileKind,
     pub json: Box<str>,
+    /// A pod that a cluster has admitted and bound, so that nothing is left to do to it.
+    pub is_settled: bool,
 }
 
-/// Files hold two kinds that decisions never see, because their effect is in the pods.
+/// Files hold some kinds that decisions never see, because their effect is in the pods.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FileKind {
     Read(Kind),
+    CronJob,
     Deployment,
+    LimitRange,
+    PodAutoscaler,
     PriorityClass,
 }
 
 impl FileKind {
-    fn identify(api_version: &str, name: &str) -> Option<Self> {
+    const UNSEEN: [Self; 5] =
+        [Self::CronJob, Self::Deployment, Self::LimitRange, Self::PodAutoscaler, Self::PriorityClass];
+
+    pub fn identify(api_version: &str, name: &str) -> Option<Self> {
         match (api_version.split('/').next(), name) {
+            (Some("batch"), "CronJob") => Some(Self::CronJob),
             (Some("apps"), "Deployment") => Some(Self::Deployment),
+            (Some("v1"), "LimitRange") => Some(Self::LimitRange),
+            (Some("autoscaling"), "HorizontalPodAutoscaler") => Some(Self::PodAutoscaler),
             (Some("scheduling.k8s.io"), "PriorityClass") => Some(Self::PriorityClass),
             _ => Kind::identify(api_version, name).map(Self::Read),
         }
     }
 
+    pub fn is_name_of_one(name: &str) -> bool {
+        Kind::ALL.iter().any(|kind| kind.name() == name) || Self::UNSEEN.iter().any(|kind| kind.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Read(kind) => kind.name(),
+            Self::CronJob => "CronJob",
             Self::Deployment => "Deployment",
+            Self::LimitRange => "LimitRange",
+            Self::PodAutoscaler => "HorizontalPodAutoscaler",
             Self::PriorityClass => "PriorityClass",
         }
     }
@@ -87,14 +97,6 @@ struct Head<'a> {
     items: Option<Vec<&'a RawValue>>,
     #[serde(borrow)]
     node_groups: Option<&'a RawValue>,
-}
-
-/// What a list says about its items.
-#[derive(Clone, Copy, Default)]
-struct Parent<'a> {
-    api_version: Option<&'a str>,
-    kind: Option<&'a str>,
-    depth: u32,
 }
 
 impl Input {
@@ -113,14 +115,33 @@ impl Input {
     }
 
     pub fn read_text(&mut self, name: &str, text: &str) -> Result<(), Error> {
-        self.sort(name.into(), text, false)
+        self.read_stream(name, text.as_bytes(), text.len() as u64, false)
+    }
+
+    /// Reads objects that those of the files replace, where they share a name.
+    pub fn read_beneath(&mut self, name: &str, text: &str) -> Result<(), Error> {
+        let from_files = self.objects.len();
+        self.read_text(name, text)?;
+        self.objects.rotate_left(from_files);
+        Ok(())
     }
 
     /// What was passed over.
     pub fn notes(&self) -> Vec<String> {
         let kinds = format!("Objects of these kinds play no part: {}.", some_of(&self.ignored_kinds));
         let files = format!("These files hold something that is not an object: {}.", some_of(&self.ignored_files));
-        let notes = [(self.ignored_kinds.is_empty(), kinds), (self.ignored_files.is_empty(), files)];
+        let makers =
+            format!("These objects probably make pods, which are not simulated: {}.", some_of(&self.pod_makers));
+        let run_together = some_of(&self.run_together);
+        let run_together = format!(
+            "These documents give `kind` twice, as if a `---` were missing, and the last counts: {run_together}."
+        );
+        let notes = [
+            (self.pod_makers.is_empty(), makers),
+            (self.ignored_kinds.is_empty(), kinds),
+            (self.ignored_files.is_empty(), files),
+            (self.run_together.is_empty(), run_together),
+        ];
         notes.into_iter().filter(|(empty, _)| !empty).map(|(_, note)| note).collect()
     }
 
@@ -135,7 +156,7 @@ impl Input {
             let path = entry.path();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 files += self.read_folder(&path)?;
-            } else if path.extension().is_some_and(|own| EXTENSIONS.iter().any(|e| own.eq_ignore_ascii_case(e))) {
+            } else if has_manifest_extension(&path) {
                 self.read_file(&path, true)?;
                 files += 1;
             }
@@ -150,71 +171,108 @@ impl Input {
     }
 
     fn read_stream(&mut self, name: &str, stream: impl Read, size: u64, in_folder: bool) -> Result<(), Error> {
-        let (room, mut bytes) = (MAX_INPUT_BYTES - self.bytes, Vec::new());
-        if size <= room {
-            bytes.reserve_exact(size as usize);
-            stream.take(room + 1).read_to_end(&mut bytes).map_err(|error| Error::at(name, error))?;
+        let too_large =
+            || Error::at(name, format_args!("the input is over the limit of {} GiB", MAX_INPUT_BYTES >> 30));
+        let room = MAX_INPUT_BYTES - self.bytes;
+        if size > room {
+            return Err(too_large());
         }
-        if size.max(bytes.len() as u64) > room {
-            return Err(Error::at(name, format_args!("the input is over the limit of {} GiB", MAX_INPUT_BYTES >> 30)));
+        let mut stream = stream.take(room + 1);
+        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut stream);
+        let file = Name::from(name);
+        let mut is_empty = true;
+        let outcome = read_documents(&mut text, &mut |document| {
+            is_empty = false;
+            self.add_document(&file, document, in_folder)
+        });
+        if stream.limit() == 0 {
+            return Err(too_large());
         }
-        self.bytes += bytes.len() as u64;
-        self.sort(name.into(), &document::text(&bytes).map_err(|cause| Error::at(name, cause))?, in_folder)
-    }
-
-    fn sort(&mut self, file: Name, text: &str, in_folder: bool) -> Result<(), Error> {
-        let text = cleaned(text);
-        let documents = documents(&text).map_err(|cause| Error::at(&file, cause))?;
+        self.bytes += room + 1 - stream.limit();
+        outcome.map_err(|cause| Error::at(name, cause))?;
         // As a command that failed leaves it.
-        if documents.is_empty() && !in_folder {
-            return Err(Error::at(file, "it holds no document"));
-        }
-        for document in documents {
-            self.sort_document(&file, &document, in_folder).map_err(|cause| Error::at(&file, cause))?;
+        if is_empty && !in_folder {
+            return Err(Error::at(name, "it holds no document"));
         }
         Ok(())
     }
 
-    fn sort_document(&mut self, file: &Name, document: &Document, in_folder: bool) -> Result<(), String> {
-        let at_line = |cause| format!("the document at line {}: {cause}", document.line());
-        let head = head_of(&document.json).map_err(at_line)?;
-        match head.kind.as_deref() {
-            None if head.node_groups.is_some() => self.groups.extend(groups::parse(&document.in_place())?),
+    fn add_document(&mut self, file: &Name, mut document: Document, in_folder: bool) -> Result<(), String> {
+        let line = document.line();
+        let at_line = |cause| format!("the document at line {line}: {cause}");
+        if document.content.repeats_kind {
+            self.run_together.insert(format!("{file} at line {line}"));
+        }
+        let items = document.content.items.take();
+        let json = &document.content.json;
+        let head = head_of(json).map_err(at_line)?;
+        match (head.kind.as_deref(), items) {
+            (None, _) if head.node_groups.is_some() => self.groups.extend(groups::parse(&document.in_place())?),
             // Such as the values of a chart.
-            None if in_folder && head.api_version.is_none() => drop(self.ignored_files.insert(file.clone())),
-            Some(capture::KIND) => {
-                if self.capture.replace(Capture::parse(&document.json)?).is_some() {
+            (None, _) if in_folder && head.api_version.is_none() => drop(self.ignored_files.insert(file.clone())),
+            (Some(capture::KIND), _) => {
+                if self.capture.replace(Capture::parse(json)?).is_some() {
                     return Err("only one snapshot can be read at a time".to_owned());
                 }
             }
-            _ => self.sort_object(file, &document.json, head, Parent::default()).map_err(at_line)?,
+            (Some(kind), Some(items)) if kind.ends_with("List") => {
+                let list = ListType::of(head.api_version.as_deref(), kind);
+                self.add_items(file, items.into_iter(), list, 1).map_err(at_line)?;
+            }
+            _ => self.add(file, sort(json, ListType::default()), ListType::default(), 0).map_err(at_line)?,
         }
         Ok(())
     }
 
-    fn sort_object(&mut self, file: &Name, json: &str, head: Head, parent: Parent) -> Result<(), String> {
-        let name = head.kind.as_deref().or(parent.kind).ok_or("it has no `kind`, and is not a list of `nodeGroups`")?;
-        let api_version = head.api_version.as_deref().or(parent.api_version);
-        if let (Some(item_kind), Some(items)) = (name.strip_suffix("List"), &head.items) {
-            if parent.depth == MAX_LIST_DEPTH {
-                return Err(format!("lists are nested more than {MAX_LIST_DEPTH} deep"));
-            }
-            let kind = Some(item_kind).filter(|kind| !kind.is_empty());
-            let list = Parent { api_version: kind.and(api_version), kind, depth: parent.depth + 1 };
-            return items.iter().enumerate().try_for_each(|(index, item)| {
-                let sorted = head_of(item.get()).and_then(|head| self.sort_object(file, item.get(), head, list));
-                sorted.map_err(|cause| format!("items[{index}]: {cause}"))
-            });
-        }
-        let api_version = api_version.ok_or_else(|| format!("the {name} has no `apiVersion`"))?;
-        match FileKind::identify(api_version, name) {
-            Some(FileKind::Read(Kind::ConfigMap)) if !json.contains(PRIORITY_CONFIG_MAP) => {}
-            Some(kind) => self.objects.push(Object { file: file.clone(), kind, json: json.into() }),
-            None if name.ends_with("List") || COMPANION_KINDS.contains(&name) => {}
-            None => drop(self.ignored_kinds.insert(format!("{name} ({api_version})"))),
+    fn add_items(
+        &mut self,
+        file: &Name,
+        items: impl Iterator<Item = Sorted>,
+        list: ListType,
+        depth: u32,
+    ) -> Result<(), String> {
+        for (index, item) in items.enumerate() {
+            self.add(file, item, list, depth).map_err(|cause| format!("items[{index}]: {cause}"))?;
         }
         Ok(())
     }
+
+    fn add(&mut self, file: &Name, object: Sorted, list: ListType, depth: u32) -> Result<(), String> {
+        match object {
+            Sorted::Read { kind, json, is_settled } => {
+                self.objects.push(Object { file: file.clone(), kind, json, is_settled })
+            }
+            Sorted::Ignored(kind) => drop(self.ignored_kinds.insert(kind)),
+            Sorted::MakesPods(name) => drop(self.pod_makers.insert(name)),
+            Sorted::Nothing => {}
+            Sorted::Unsorted(json) => self.add_unsorted(file, &json, list, depth)?,
+        }
+        Ok(())
+    }
+
+    /// A list, an item that was read before its list's `kind`, or something malformed.
+    fn add_unsorted(&mut self, file: &Name, json: &str, list: ListType, depth: u32) -> Result<(), String> {
+        let head = head_of(json)?;
+        let name =
+            head.kind.as_deref().or(list.item_kind).ok_or("it has no `kind`, and is not a list of `nodeGroups`")?;
+        let api_version = head.api_version.as_deref().or(list.api_version);
+        if name.ends_with("List") {
+            if depth == MAX_LIST_DEPTH {
+                return Err(format!("lists are nested more than {MAX_LIST_DEPTH} deep"));
+            }
+            let own = ListType::of(api_version, name);
+            let items = head.items.iter().flatten().map(|item| sort(item.get(), own));
+            return self.add_items(file, items, own, depth + 1);
+        }
+        match sort(json, list) {
+            Sorted::Unsorted(_) => Err(format!("the {name} has no `apiVersion`")),
+            object => self.add(file, object, list, depth),
+        }
+    }
+}
+
+pub(crate) fn has_manifest_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
 /// A bare array, as `jq .items` prints it, counts as a list.

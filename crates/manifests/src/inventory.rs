@@ -9,12 +9,15 @@ use model::{
 use serde_json::Value;
 
 use crate::{
-    Error, Input,
+    Error, Input, Load, Rollouts,
     admission::Defaults,
     capture::Kept,
     input::{FileKind, Object},
     json::{self, text},
+    pods::Identity,
+    replicas::PodAutoscalers,
     some_of,
+    spelling::unknown_fields,
     workloads::Workload,
 };
 
@@ -24,12 +27,18 @@ pub struct Inventory {
     pub cluster: Cluster,
     /// What was assumed or left out, in sentences for the user.
     pub notes: Vec<String>,
+    /// Set it before [`Inventory::apply`].
+    pub load: Load,
+    pub rollouts: Rollouts,
     /// It holds a whole cluster, so that an object which is not there does not exist.
     pub(crate) whole: bool,
     pub(crate) defaults: Defaults,
     /// Set if a snapshot is to be written.
     pub(crate) kept: Option<BTreeMap<(Kind, ObjectKey), Kept>>,
     pub(crate) node_of_pod: HashMap<ObjectKey, Name>,
+    /// What each controller's present pods were made from, as JSON.
+    pub(crate) templates: HashMap<Identity, Box<str>>,
+    pub(crate) pod_autoscalers: PodAutoscalers,
     /// Notes that list what they apply to.
     remarks: BTreeMap<&'static str, BTreeSet<String>>,
     interner: Interner,
@@ -52,15 +61,15 @@ impl Manifest<'_> {
 }
 
 impl Object {
-    fn fault(&self, key: &ObjectKey, cause: impl std::fmt::Display) -> Error {
+    pub fn fault(&self, key: &ObjectKey, cause: impl std::fmt::Display) -> Error {
         Error::at(&self.file, format_args!("{} {key}: {cause}", self.kind.name()))
     }
 
-    fn manifest(&self, namespace: &str) -> Result<Manifest<'_>, Error> {
+    pub fn manifest(&self, namespace: &str) -> Result<Manifest<'_>, Error> {
         let mut value: Value = json::parse(&self.json).map_err(|cause| Error::at(&self.file, cause))?;
         let namespaced = match self.kind {
             FileKind::Read(kind) => kind.is_namespaced(),
-            kind => kind == FileKind::Deployment,
+            kind => kind != FileKind::PriorityClass,
         };
         if namespaced && [Value::Null, "".into()].contains(&value["metadata"]["namespace"]) {
             json::set(&mut value, &["metadata", "namespace"], namespace);
@@ -87,24 +96,34 @@ impl Inventory {
     pub fn observe(&mut self, kind: Kind, json: &str) {
         self.whole = true;
         let object = self.decode(kind, json);
+        if matches!(kind, Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet) {
+            self.note_template(Identity { kind: kind.name().into(), key: object.key.clone() }, json);
+        }
         self.store(object, json);
     }
 
     /// Adds the objects of files, as if they had been applied in `namespace` and every controller had acted on them.
     pub fn apply(&mut self, input: &Input, namespace: &str) -> Result<(), Error> {
         let of_kind = |kind| input.objects.iter().filter(move |object| object.kind == kind);
-        let manifests = |kind| of_kind(kind).map(|object| object.manifest(namespace));
-        for class in manifests(FileKind::PriorityClass) {
-            let class = class?;
+        for object in of_kind(FileKind::PriorityClass) {
+            let class = self.open(object, namespace)?;
             self.add_priority_class(&class.value).map_err(|cause| class.fault(cause))?;
+        }
+        for object in of_kind(FileKind::LimitRange) {
+            let range = self.open(object, namespace)?;
+            self.add_limit_range(&range.value).map_err(|cause| range.fault(cause))?;
+        }
+        for object in of_kind(FileKind::PodAutoscaler) {
+            let autoscaler = self.open(object, namespace)?;
+            self.add_pod_autoscaler(&autoscaler)?;
         }
         // Classes go before claims, claims before pods, and pods before what counts them.
         let last = [Kind::PersistentVolumeClaim, Kind::Pod, Kind::PodDisruptionBudget];
         for &kind in Kind::ALL.iter().filter(|kind| !last.contains(kind) && !kind.replaces_pods()).chain(&last[..2]) {
             of_kind(FileKind::Read(kind)).try_for_each(|object| self.add_object(kind, object, namespace))?;
         }
-        let workloads = Workload::KINDS.into_iter().flat_map(manifests).map(|manifest| Workload::new(manifest?));
-        self.add_workloads(&workloads.collect::<Result<Vec<_>, _>>()?)?;
+        self.add_workloads(&Workload::KINDS.into_iter().flat_map(of_kind).collect::<Vec<_>>(), namespace)?;
+        self.note_idle_autoscalers();
         if !self.whole {
             self.assume_owners(input);
             let Cluster { nodes, bound_pods, .. } = self.cluster.clone();
@@ -112,7 +131,9 @@ impl Inventory {
                 self.remark("These nodes are not in the files, so their pods play no part", node);
             }
         }
-        self.add_budgets(manifests(FileKind::Read(Kind::PodDisruptionBudget)))?;
+        let budgets = of_kind(FileKind::Read(Kind::PodDisruptionBudget)).map(|object| self.open(object, namespace));
+        let budgets: Vec<_> = budgets.collect();
+        self.add_budgets(budgets.into_iter())?;
 
         self.notes.extend(input.notes());
         let remarks = std::mem::take(&mut self.remarks).into_iter();
@@ -120,14 +141,29 @@ impl Inventory {
         Ok(())
     }
 
+    /// Parses an object, and notes the fields that it should not have.
+    pub(crate) fn open<'o>(&mut self, object: &'o Object, namespace: &str) -> Result<Manifest<'o>, Error> {
+        let manifest = object.manifest(namespace)?;
+        for field in unknown_fields(object.kind, &manifest.value) {
+            let subject = format!("{field} of {} {}", object.kind.name(), manifest.key());
+            self.remark("These fields are not known, and have no effect", subject);
+        }
+        Ok(manifest)
+    }
+
     fn add_object(&mut self, kind: Kind, object: &Object, namespace: &str) -> Result<(), Error> {
-        // Most input is pods that need no change, and building a tree for each would take most of the time.
-        if kind == Kind::Pod && namespace == "default" && !self.may_change_pod(&object.json) {
+        // Most of a dump is such pods, and building a tree for each would take most of the time.
+        if object.is_settled && namespace == "default" {
             return self.add_json(kind, &object.json).map_err(|(key, cause)| object.fault(&key, cause));
         }
-        let manifest = object.manifest(namespace)?;
-        let key = manifest.key();
-        self.admit(kind, manifest.value).map_err(|cause| object.fault(&key, cause))
+        let mut value = self.open(object, namespace)?.value;
+        let key = key_of(&value);
+        let is_new_pod = kind == Kind::Pod && !object.is_settled && value["metadata"]["resourceVersion"].is_null();
+        if is_new_pod && let Err(cause) = self.apply_limit_ranges(&mut value, &key.namespace) {
+            self.note_refusal(format_args!("Pod {key}"), &cause);
+            return Ok(());
+        }
+        self.admit(kind, value).map_err(|cause| object.fault(&key, cause))
     }
 
     pub(crate) fn add(&mut self, kind: Kind, object: &Value) -> Result<(), String> {

@@ -7,20 +7,33 @@
 mod admission;
 mod budgets;
 mod capture;
+mod catalog;
 mod daemons;
 mod documents;
 pub mod groups;
 mod input;
 mod inventory;
 mod json;
+mod limit_ranges;
 mod owners;
+mod parts;
+mod pods;
+mod replicas;
+mod rollout;
+mod sorting;
+mod spelling;
 mod workloads;
+mod yaml;
 
 use std::fmt::Display;
 
 pub use capture::Capture;
+pub use catalog::{Catalog, MAX_MACHINE_TYPES};
 pub use input::{Input, MAX_INPUT_BYTES};
 pub use inventory::Inventory;
+pub use pods::vacate;
+pub use replicas::Load;
+pub use rollout::Rollouts;
 pub use workloads::MAX_WORKLOAD_PODS;
 
 /// Bad input. The message names the file, the object and the cause.

@@ -19,7 +19,7 @@ pub struct WhatIf<'a> {
     /// The plan at the dearest step of the rollouts.
     pub surge: Option<&'a Plan>,
     /// The plan for the same pods if no group had a node, with a catalog on offer.
-    pub from_scratch: Option<&'a Plan>,
+    pub bought_anew: Option<&'a Plan>,
 }
 
 /// What a plan buys.
@@ -54,7 +54,7 @@ struct Document<'a, D> {
     #[serde(skip_serializing_if = "Option::is_none")]
     surge: Option<Purchase<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    from_scratch: Option<Purchase<'a>>,
+    bought_anew: Option<Purchase<'a>>,
 }
 
 impl<'a> Purchase<'a> {
@@ -117,7 +117,7 @@ impl WhatIf<'_> {
 
     fn document(&self) -> impl Serialize {
         let simulation = self.simulation.document();
-        Document { simulation, surge: self.surge.map(Purchase::of), from_scratch: self.from_scratch.map(Purchase::of) }
+        Document { simulation, surge: self.surge.map(Purchase::of), bought_anew: self.bought_anew.map(Purchase::of) }
     }
 
     fn sections(&self) -> Vec<Section> {
@@ -127,7 +127,7 @@ impl WhatIf<'_> {
             let title = "During the rollout, while old and new pods run side by side";
             sections.push(Purchase::of(plan).section(title, format!("against {after} at its end")));
         }
-        if let Some(plan) = self.from_scratch {
+        if let Some(plan) = self.bought_anew {
             let title = "The groups to have, if every node were bought anew";
             sections.push(Purchase::of(plan).section(title, format!("against {after} with the plan")));
         }

@@ -8,6 +8,7 @@ mod api;
 mod catalog;
 mod credentials;
 mod groups;
+mod machine_types;
 mod members;
 mod prices;
 mod selection;
@@ -15,6 +16,7 @@ mod template;
 
 use std::sync::Arc;
 
+pub use machine_types::machine_types;
 use provider::{ConfigError, Provider, Settings};
 use scaling_group::ScalingGroups;
 

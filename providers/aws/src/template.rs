@@ -79,6 +79,13 @@ pub fn build(group: &Record, blueprint: &Blueprint, region: &str) -> Template {
     Template { labels, capacity, allocatable, ..Template::default() }
 }
 
+/// A node of one type with the EKS image, whatever its group.
+pub fn of_type(machine: &InstanceType) -> Template {
+    let blueprint = Blueprint { types: vec![machine.clone()], ..Blueprint::default() };
+    let Size { capacity, allocatable } = Size::of(machine, System::Eks, &blueprint);
+    Template { labels: machine_labels(System::Eks, &blueprint), capacity, allocatable, ..Template::default() }
+}
+
 /// Those of a managed node group's own tags that describe resources. They go over the Auto Scaling group's.
 pub fn node_group_tags(blueprint: &Blueprint) -> Vec<(String, String)> {
     let prefix = format!("{}resources/", tags::PREFIX);

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use cluster::Client;
-use manifests::{Capture, Input, Inventory, groups};
+use manifests::{Capture, Input, Inventory, Rollouts, groups};
 use model::{Cloud, Cluster, Group, GroupSpec, Snapshot, Time};
 use planner::{Config, Memory, Plan};
 
@@ -17,6 +17,9 @@ use crate::{
 
 const EXAMPLE: &str = include_str!("../../../../examples/scenarios/shop.yaml");
 const PRIORITY_CLASSES: &str = "/apis/scheduling.k8s.io/v1/priorityclasses";
+const LIMIT_RANGES: &str = "/api/v1/limitranges";
+const POD_AUTOSCALERS: &str = "/apis/autoscaling/v1/horizontalpodautoscalers";
+const CRON_JOBS: [&str; 2] = ["/apis/batch/v1/cronjobs", "/apis/batch/v1beta1/cronjobs"];
 /// What `--gpu-total` goes by where no provider names a label. NVIDIA's feature discovery sets it.
 const GPU_MODEL_LABEL: &str = "nvidia.com/gpu.product";
 
@@ -46,6 +49,9 @@ pub struct World {
     pub namespace: String,
     /// With the objects only if the inventory kept them.
     pub capture: Capture,
+    pub rollouts: Rollouts,
+    /// `--max-nodes-per-scaleup`. It only delays a purchase, so `config` does without it.
+    pub nodes_per_request: Option<u32>,
     /// Why the provider could read none of its groups.
     cloud_error: Option<String>,
 }
@@ -78,6 +84,7 @@ impl Sources {
         let captured_groups = replayed.as_ref().map(|capture| capture.node_groups.clone()).unwrap_or_default();
         let specs = groups::merge([captured_groups, input.groups.clone(), flags.group_specs()?]);
         let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
+        let nodes_per_request = config.scale_up.max_nodes_per_request.take();
         inventory.notes = flags.warnings(&given, false)?;
         let provider = providers::connect(&flags).await?;
 
@@ -85,12 +92,23 @@ impl Sources {
         let names_cluster = flags.kubeconfig.is_some() || flags.context.is_some() || flags.kubernetes.is_some();
         match (&replayed, self.live || names_cluster || !self.has_files()) {
             (Some(_), true) => bail!("a snapshot takes the place of a cluster: leave out the flags that name one"),
-            (Some(capture), false) => inventory.restore(capture),
+            (Some(capture), false) => {
+                inventory.restore(capture);
+                if inventory.load.peak {
+                    let note =
+                        "A snapshot holds no HorizontalPodAutoscalers or CronJobs, so only those of other files peak.";
+                    inventory.notes.push(note.to_owned());
+                }
+            }
             (None, true) => {
                 let client = connect(&flags).await?;
                 read_cluster(&client, &flags, &mut inventory).await?;
                 if self.has_files() || inventory.keeps_objects() {
                     read_priority_classes(&client, &mut inventory).await;
+                    read_limit_ranges(&client, &mut inventory).await;
+                }
+                if inventory.load.peak {
+                    read_what_peaks(&client, &mut input).await.context("--peak")?;
                 }
                 namespace = client.default_namespace().to_owned();
             }
@@ -115,10 +133,20 @@ impl Sources {
         (capture.time, capture.flags, capture.node_groups) = (now, given.planning(), specs);
         capture.cloud.clone_from(&provided);
 
-        let (flaws, Inventory { cluster, mut notes, .. }) = (inventory.flaws(), inventory);
+        let (flaws, Inventory { cluster, mut notes, rollouts, .. }) = (inventory.flaws(), inventory);
         notes.extend(flaws);
         let cloud = complete(provided, &mut config, &cluster, &mut notes)?;
-        Ok(World { snapshot: observed(cluster, cloud, now), config, now, notes, namespace, capture, cloud_error })
+        Ok(World {
+            snapshot: observed(cluster, cloud, now),
+            config,
+            now,
+            notes,
+            namespace,
+            capture,
+            rollouts,
+            nodes_per_request,
+            cloud_error,
+        })
     }
 
     fn read_files(&self) -> Result<Input, manifests::Error> {
@@ -150,6 +178,29 @@ async fn read_priority_classes(client: &Client, inventory: &mut Inventory) {
     for class in list["items"].as_array().into_iter().flatten() {
         let _ = inventory.add_priority_class(class);
     }
+}
+
+async fn read_limit_ranges(client: &Client, inventory: &mut Inventory) {
+    let Ok(Some(list)) = client.get(LIMIT_RANGES).await else {
+        inventory.notes.push("The cluster's LimitRanges cannot be listed, so they are not applied.".to_owned());
+        return;
+    };
+    for range in list["items"].as_array().into_iter().flatten() {
+        // The API server has validated it.
+        let _ = inventory.add_limit_range(range);
+    }
+}
+
+async fn read_what_peaks(client: &Client, input: &mut Input) -> anyhow::Result<()> {
+    for versions in [&[POD_AUTOSCALERS][..], &CRON_JOBS] {
+        for path in versions {
+            if let Some(list) = client.get(path).await? {
+                input.read_beneath("the cluster", &list.to_string())?;
+                break;
+            }
+        }
+    }
+    Ok(())
 }
 
 pub async fn read_cloud(provider: Arc<dyn provider::Provider>, cluster: &Cluster) -> anyhow::Result<Cloud> {

@@ -31,7 +31,7 @@ fn every_form_gives_the_same_pod() {
         format!("# A comment\n{POD}"),
         POD.replace("}]", "},]"),
         format!(r#"{{"kind": "EventList", "apiVersion": "v1", "items": null}} {{"kind": "PodList", "apiVersion": "v1", "items": [{bare}]}}{}{logs}"#, '\n'),
-        "base: &base {cpu: 500m}\nkind: Pod\napiVersion: v1\nmetadata: {name: a}\nspec: {containers: [{resources: {limits: {<<: *base}}}]}".to_owned(),
+        "kind: Pod\napiVersion: v1\nmetadata: {name: a, annotations: &base {cpu: 500m}}\nspec: {containers: [{resources: {limits: {<<: *base}}}]}".to_owned(),
     ];
     let clean = read(POD).cluster.unbound_pods;
     assert_eq!(clean.values().next().unwrap().class.requests.cpu(), 500);
@@ -107,4 +107,48 @@ fn input_past_a_limit_is_refused() {
     let huge =
         "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 2000000000, template: {}}}";
     assert!(refusal(huge).ends_with("more than the limit of 500000 pods"));
+}
+
+#[test]
+fn yaml_is_read_as_kubectl_reads_it() {
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: 8123e456\n  labels: {commit: 8123e456, a: x, a: y, 9000: no}\n\
+               spec:\n  hostNetwork: yes\n  priority: 010\n  containers: [{ports: [{containerPort: 8e1}]}]\n";
+    let others = "{apiVersion: v1, kind: ConfigMap, data: {9000: a, ~: 1e999, b: !!binary /w==}}\n---\n\
+                  {apiVersion: x.io/v1, kind: Chart, spec: {name: {a: [b]}, labels: {a: {b: c}}}}";
+    let list = format!("apiVersion: v1\nitems:\n- {}\nkind: List\n", pod.replace('\n', "\n  "));
+    for text in [pod, &list] {
+        let cluster = read(&format!("{text}---\n{others}")).cluster;
+        let pod = cluster.pods().next().unwrap();
+        assert_eq!(pod.class.labels.pairs().collect::<Vec<_>>(), [("9000", "no"), ("a", "y"), ("commit", "8123e456")]);
+        assert_eq!((&*pod.name, pod.class.priority, pod.class.ports[0].port), ("8123e456", 8, 80));
+    }
+    assert!(read(&BLOCK.repeat(2)).notes[0].contains("as if a `---` were missing"));
+}
+
+#[test]
+fn a_list_that_is_too_large_to_hold_reads_like_a_small_one() {
+    let padding = format!("{}\n", " ".repeat(1 << 20)).repeat(17);
+    let bare = POD.replace(r#""apiVersion": "v1", "kind": "Pod", "#, "");
+    let json = format!(
+        r#"{{"apiVersion": "v1", "items": [{bare},{padding}{}], "kind": "PodList"}}"#,
+        POD.replace("\"a\"", "\"b\"")
+    );
+    assert_eq!(
+        pods(&read(&format!("{json}\n---\n{}", BLOCK.replace("name: a", "name: c")))),
+        ["default/a", "default/b", "default/c"]
+    );
+    assert!(refusal(&format!("\n---\n{}", &json[..json.len() - 1])).contains("EOF while parsing an object at line 20"));
+}
+
+#[test]
+fn what_would_pass_in_silence_gets_a_note() {
+    let ray =
+        "{apiVersion: ray.io/v1, kind: RayCluster, metadata: {name: r}, spec: {workerGroupSpecs: [{replicas: 2}]}}";
+    let notes = read(&format!("{}---\n{ray}", BLOCK.replace("requests", "request"))).notes;
+    assert_eq!(notes[0], "These objects probably make pods, which are not simulated: RayCluster r.");
+    assert!(
+        notes[1].ends_with("spec.containers.resources.request (did you mean `requests`?) of Pod default/a."),
+        "{notes:?}"
+    );
+    assert!(read(&BLOCK.replace("cpu", "Memory")).notes[0].contains("did you mean `memory`?"));
 }

@@ -1,6 +1,8 @@
 //! Files in, a cluster out.
 #![allow(clippy::unwrap_used)]
 
+mod catalogs;
+mod changes;
 mod forms;
 mod fuzz;
 mod groups;

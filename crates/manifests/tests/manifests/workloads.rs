@@ -26,7 +26,6 @@ fn a_deployment_stands_for_the_pods_that_it_lacks() {
     apply(&mut inventory, &workload("Deployment", "web", "spec: {replicas: 3, TEMPLATE}")).unwrap();
     assert_eq!(pods(&inventory), ["default/other@n", "default/web-1@n", "default/web-2", "default/web-3"]);
     assert!(inventory.cluster.controllers.contains_key(&(Kind::ReplicaSet, ObjectKey::new("default", "web"))));
-    assert!(inventory.notes[0].ends_with("neither replaced nor removed: Deployment default/web."));
 }
 
 #[test]
@@ -202,4 +201,29 @@ fn controllers_are_assumed_only_if_the_files_hold_none_of_their_kind() {
 
     let other = workload("ReplicaSet", "other", "spec: {replicas: 0}");
     assert!(!read(&format!("{dump}\n{other}")).cluster.controllers.contains_key(&web));
+}
+
+#[test]
+fn a_limit_range_fills_in_requests_and_refuses_what_is_out_of_bounds() {
+    let range = "{apiVersion: v1, kind: LimitRange, metadata: {name: r}, spec: {limits: [
+        {type: Container, defaultRequest: {cpu: 250m}, min: {cpu: 100m}, max: {cpu: 2, memory: 1Gi}},
+        {type: Pod, max: {cpu: 3}}]}}";
+    for (containers, expected) in [
+        ("{}", Ok((250, 1 << 30))),
+        ("{resources: {limits: {cpu: 1}, requests: {memory: 1Mi}}}", Ok((1000, 1 << 20))),
+        ("{resources: {requests: {cpu: 50m}}}", Err("a container's cpu is below the minimum")),
+        ("{resources: {limits: {cpu: 4}}}", Err("a container's cpu is above the maximum")),
+        ("{}, {}", Err("a pod's cpu is above the maximum")),
+    ] {
+        let spec = format!("spec: {{containers: [{containers}]}}");
+        let pod = format!("---\n{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, {spec}}}");
+        for object in [pod, workload("Deployment", "a", &format!("spec: {{template: {{{spec}}}}}"))] {
+            let Inventory { cluster, notes, .. } = read(&format!("{range}\n{object}"));
+            let requests = cluster.pods().next().map(|pod| (pod.class.requests.cpu(), pod.class.requests.memory()));
+            assert_eq!(requests, expected.ok(), "{object}");
+            assert!(expected.err().is_none_or(|cause| notes[0].contains(cause)), "{notes:?}");
+        }
+    }
+    let elsewhere = workload("Job", "j, namespace: other", "spec: {TEMPLATE}");
+    assert_eq!(read(&format!("{range}\n{elsewhere}")).cluster.pods().next().unwrap().class.requests.cpu(), 0);
 }

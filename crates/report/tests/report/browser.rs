@@ -140,8 +140,7 @@ fn a_thousand_nodes_can_be_filtered_and_searched() {
 #[test]
 #[ignore = "needs Chromium"]
 fn users_text_stays_text() {
-    let steps =
-        r#"all("summary")[0].click();
+    let steps = r#"all("summary")[0].click();
         return [document.title, document.images.length, document.body.innerText.split("img src=x").length - 1];"#;
     assert_eq!(browse("hostile", &hostile(), steps), json!(["What the autoscaler would do", 0, 2]));
 }

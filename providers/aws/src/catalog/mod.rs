@@ -11,9 +11,7 @@ use std::{
     time::Duration,
 };
 
-#[cfg(test)]
-pub use instance_types::TABLE;
-pub use instance_types::{Accelerator, InstanceType};
+pub use instance_types::{Accelerator, InstanceType, TABLE};
 pub use launch::{Image, LaunchData};
 pub use lookups::Lookups;
 use model::well_known::INSTANCE_TYPE;

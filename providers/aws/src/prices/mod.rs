@@ -1,6 +1,6 @@
 //! What a group's machine costs: from AWS where the role allows, and else estimated.
 
-mod estimate;
+pub mod estimate;
 mod listed;
 
 use std::{sync::Arc, time::Duration};

@@ -56,6 +56,7 @@ async fn simulate_snapshot_and_doctor_read_the_cluster() {
     simulates_with_nothing_but_a_kubeconfig(&scene).await;
     lays_files_over_the_cluster(&scene).await;
     replays_a_snapshot(&scene).await;
+    peaks_under_the_clusters_own_rules(&scene).await;
     finds_faults(&scene).await;
     assert_eq!(scene.cloud.writes(), []);
 }
@@ -67,6 +68,22 @@ async fn simulates_with_nothing_but_a_kubeconfig(scene: &Scene) {
     assert_eq!(fields(&plan["scaleDown"], &["node", "group"]), ["a-2 a"]);
     assert_eq!(fields(&plan["unschedulable"], &["pod"]), ["default/huge"]);
     fails(&format!("simulate {} --context=absent", scene.cluster), 1, "it has no context \"absent\"").await;
+}
+
+async fn peaks_under_the_clusters_own_rules(Scene { plane, cluster, .. }: &Scene) {
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+    let autoscaler = json!({"spec": {"scaleTargetRef": target, "maxReplicas": 4}});
+    plane.create(&objects::namespaced("autoscaling/v1", "HorizontalPodAutoscaler", "web", autoscaler)).await;
+    let limits = json!({"spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": "3"}}]}});
+    plane.create(&objects::namespaced("v1", "LimitRange", "defaults", limits)).await;
+    let web = objects::namespaced(
+        "apps/v1",
+        "Deployment",
+        "web",
+        json!({"spec": {"template": {"spec": {"containers": [{}]}}}}),
+    );
+    let file = plane.write("web.json", web.to_string());
+    assert_eq!(purchases(&json(&format!("simulate {cluster} -f {} --peak", file.display())).await), ["a 2 5"]);
 }
 
 async fn lays_files_over_the_cluster(Scene { plane, cluster, .. }: &Scene) {
