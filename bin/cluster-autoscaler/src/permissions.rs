@@ -59,6 +59,13 @@ pub fn needs(flags: &Flags, deletes_nodes: bool) -> Vec<Need<'_>> {
     needs.push(required(&["get", "update"], core("nodes")));
     needs.push(required(&["create"], core("pods/eviction")));
     needs.push(optional(&["create", "patch"], core("events"), "events are lost"));
+    if flags.steer_pods {
+        needs.push(optional(&["patch"], core("pods/status"), "pods are not steered"));
+    }
+    if flags.surge_before_evict {
+        let on = Permission { group: "apps", ..core("deployments") };
+        needs.push(optional(&["get", "update"], on, "nodes with a Deployment's only replica cannot be drained"));
+    }
     if deletes_nodes {
         needs.push(optional(&["delete"], core("nodes"), "the Nodes of deleted machines are left behind"));
     }

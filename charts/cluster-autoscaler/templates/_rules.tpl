@@ -19,6 +19,12 @@
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- if include "autoscaler.isOn" (list .Values.flags "steer-pods" false) }}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
+{{- if include "autoscaler.isOn" (list .Values.flags "surge-before-evict" false) }}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, update]}
+{{- end }}
 {{- if has .Values.cloudProvider (list "kce" "vsphere") }}
 # Nothing else removes the Node of a deleted machine there.
 - {apiGroups: [""], resources: [nodes], verbs: [delete]}

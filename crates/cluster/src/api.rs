@@ -1,10 +1,22 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use model::{Node, Pod};
+use model::{Node, ObjectKey, Pod};
 
 /// Changes a node's taints, labels, annotations or `unschedulable`. It runs again after each conflict.
 pub type NodeEdit<'a> = &'a (dyn Fn(&mut Node) + Send + Sync);
+
+/// What a drain needs to know of a Deployment in order to move its pod by a rollout.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rollout {
+    /// It has one replica and is at rest, and a rollout would end that replica only once its successor is available.
+    pub can_surge: bool,
+    /// The annotation of its pod template that `kubectl rollout restart` sets.
+    pub restarted_at: Option<String>,
+}
+
+/// Changes `restarted_at`. It runs again after each conflict.
+pub type RolloutEdit<'a> = &'a (dyn Fn(&mut Rollout) + Send + Sync);
 
 /// Live reads and writes. Every call has a deadline, and reads never come from a cache.
 #[async_trait]
@@ -23,6 +35,16 @@ pub trait KubernetesApi: Send + Sync {
 
     /// Asks once to evict this very pod, by uid. One that is gone or replaced counts as evicted.
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ApiError>;
+
+    /// Sets the `nominatedNodeName` of this very pod. It does nothing if the pod is gone, bound or nominated already.
+    async fn nominate(&self, _pod: &Pod, _node: &str) -> Result<(), ApiError> {
+        Err(ApiError::Forbidden("this client cannot nominate pods".to_owned()))
+    }
+
+    /// Reads a Deployment and, if `edit` changed it, updates it. Returns its new state, or `None` if it does not exist.
+    async fn edit_rollout(&self, _deployment: &ObjectKey, _edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
+        Err(ApiError::Forbidden("this client cannot restart Deployments".to_owned()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

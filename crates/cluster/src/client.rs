@@ -104,7 +104,7 @@ impl Client {
         self.call(Method::PUT, path, Some(object)).await
     }
 
-    /// Sends a merge patch.
+    /// Sends a merge patch, or a JSON patch if it is a list.
     pub async fn patch(&self, path: &str, patch: &Value) -> Result<Value, Error> {
         self.call(Method::PATCH, path, Some(patch)).await
     }
@@ -177,7 +177,11 @@ impl Client {
     }
 
     async fn send_once(&self, method: &Method, path: &str, object: Option<&Value>) -> Result<Reply, Error> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let content_type = match (method, object) {
+            (&Method::PATCH, Some(Value::Array(_))) => "application/json-patch+json",
+            (&Method::PATCH, _) => "application/merge-patch+json",
+            _ => "application/json",
+        };
         let request = Request::builder()
             .method(method)
             .uri(path)

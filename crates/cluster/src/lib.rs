@@ -14,6 +14,7 @@ mod list;
 mod live;
 mod pace;
 mod read;
+mod rollout;
 mod source;
 mod status;
 mod store;
@@ -22,7 +23,7 @@ mod task;
 mod transport;
 mod watch;
 
-pub use api::{ApiError, KubernetesApi, KubernetesApi as Api, NodeEdit};
+pub use api::{ApiError, KubernetesApi, KubernetesApi as Api, NodeEdit, Rollout, RolloutEdit};
 pub use client::{Client, escape};
 pub use connect::{ConnectError, Connection};
 pub use error::Error;

@@ -8,13 +8,13 @@ use std::{
 use async_trait::async_trait;
 use http::Method;
 use model::{
-    Interner, Kind, Labels, Node, Pod, Taint,
+    Interner, Kind, Labels, Node, ObjectKey, Pod, Taint,
     decode::{Body, decode},
 };
 use serde_json::{Value, json};
 
 use crate::{
-    ApiError, Client, Error, KubernetesApi, NodeEdit, escape,
+    ApiError, Client, Error, KubernetesApi, NodeEdit, Rollout, RolloutEdit, escape,
     list::Freshness,
     source::{NOT_ENDED, object_path},
 };
@@ -183,6 +183,26 @@ impl KubernetesApi for Client {
             self.unless_gone(error, &object_path(Kind::Pod, &pod.class.namespace, &pod.name), &pod.uid).await?;
         }
         Ok(())
+    }
+
+    async fn nominate(&self, pod: &Pod, node: &str) -> Result<(), ApiError> {
+        let path = format!("{}/status", object_path(Kind::Pod, &pod.class.namespace, &pod.name));
+        // The server takes an absent field as null, and refuses the whole patch as invalid if a test fails.
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": pod.uid},
+            {"op": "test", "path": "/spec/nodeName", "value": null},
+            {"op": "test", "path": "/status/nominatedNodeName", "value": null},
+            {"op": "add", "path": "/status/nominatedNodeName", "value": node},
+        ]);
+        match self.patch(&path, &patch).await {
+            Ok(_) | Err(Error { code: Some(404 | 422), .. }) => Ok(()),
+            Err(error) => Err(error.context(format_args!("cannot nominate pod {}", pod.key())).into()),
+        }
+    }
+
+    async fn edit_rollout(&self, deployment: &ObjectKey, edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
+        let outcome = crate::rollout::edit(self, deployment, edit).await;
+        Ok(outcome.map_err(|error| error.context(format_args!("cannot update Deployment {deployment}")))?)
     }
 }
 

@@ -18,6 +18,7 @@ use crate::{
     repairs::{GroupRepairer, NodeRepairer},
     scans::Scanner,
     state::State,
+    steering::Steerer,
 };
 
 /// Pods come in bursts. A decision waits this long after the last pod of one.
@@ -62,6 +63,9 @@ impl Decider<'_> {
         let mut work = Work::new();
         // The scanner never ends, so there is always work to wait for.
         work.push(scanner.run().map(|never| match never {}).boxed_local());
+        if self.config.scale_up.steer_pods {
+            work.push(executor.steerer.run().map(|never| match never {}).boxed_local());
+        }
         let mut deferrals = 0;
         loop {
             let mut cause = pin!(self.next_cause());
@@ -160,6 +164,7 @@ pub(crate) struct Executor<'a> {
     pub remover: Remover<'a>,
     pub group_repairer: GroupRepairer<'a>,
     pub node_repairer: &'a NodeRepairer<'a>,
+    pub steerer: Steerer<'a>,
 }
 
 impl Executor<'_> {
@@ -170,5 +175,6 @@ impl Executor<'_> {
         self.remover.start(plan, snapshot, work);
         self.group_repairer.start(plan, snapshot, work);
         self.node_repairer.start(plan, snapshot, work);
+        self.steerer.follow(plan);
     }
 }

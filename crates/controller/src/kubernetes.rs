@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cluster::{ApiError, KubernetesApi, NodeEdit, Store};
-use model::{Cluster, Node, Pod};
+use cluster::{ApiError, KubernetesApi, NodeEdit, Rollout, RolloutEdit, Store};
+use model::{Cluster, Node, ObjectKey, Pod};
 
 use crate::NOT_LEADING;
 
@@ -51,6 +51,20 @@ impl<'a> ClusterAccess<'a> {
     pub(crate) async fn evict(self, pod: &Pod, grace: Duration) -> Result<(), ApiError> {
         self.check_leading()?;
         self.api.evict(pod, grace).await
+    }
+
+    pub(crate) async fn nominate(self, pod: &Pod, node: &str) -> Result<(), ApiError> {
+        self.check_leading()?;
+        self.api.nominate(pod, node).await
+    }
+
+    pub(crate) async fn edit_rollout(
+        self,
+        key: &ObjectKey,
+        edit: RolloutEdit<'_>,
+    ) -> Result<Option<Rollout>, ApiError> {
+        self.check_leading()?;
+        self.api.edit_rollout(key, edit).await
     }
 
     fn check_leading(self) -> Result<(), ApiError> {

@@ -22,6 +22,7 @@ mod scans;
 mod server;
 mod settings;
 mod state;
+mod steering;
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -46,6 +47,7 @@ use crate::{
     repairs::{GroupRepairer, NodeRepairer},
     scans::Scanner,
     state::State,
+    steering::Steerer,
 };
 
 /// The controller and all that it acts on. The store must have been listed once.
@@ -88,6 +90,7 @@ impl Controller {
             remover: Remover::new(drainer, cloud, node_repairer),
             group_repairer: GroupRepairer { config, state, cluster, cloud, observer },
             node_repairer,
+            steerer: Steerer::new(cluster, wakeups),
         };
         let scanner = Scanner { interval: config.scan_interval, settings, state, store, cloud, wakeups, observer };
         Decider { config, settings, state, store, wakeups, observer }.run(&scanner, &executor).await

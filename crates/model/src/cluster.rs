@@ -64,6 +64,10 @@ pub enum Remark {
     NotReady,
     /// A budget lets the pods that are not ready be evicted, however few disruptions it allows.
     LetsUnreadyPodsGo,
+    /// A Job survives the eviction of this many pods and no more. One that ignores evictions has no remark.
+    SurvivesEvictions(u32),
+    /// A ReplicaSet has the only replica of this Deployment, whose rollouts may start a second pod.
+    MaySurge { deployment: Name },
 }
 
 /// What an update means for the next decision.

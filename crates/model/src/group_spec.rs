@@ -45,6 +45,9 @@ pub struct GroupSpec {
     /// The group's present nodes, where no provider says so.
     pub node_selector: Option<Labels>,
     pub template: Option<TemplateSpec>,
+    /// With `false`, consolidation neither replaces its nodes nor buys any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidate: Option<bool>,
 }
 
 /// Resources and labels override one by one. Taints, if given, replace all others.

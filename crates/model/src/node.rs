@@ -40,7 +40,8 @@ impl Node {
     }
 
     pub fn scale_down_disabled(&self) -> bool {
-        self.annotations.get(well_known::SCALE_DOWN_DISABLED) == Some("true")
+        let is_set = |key| self.annotations.get(key) == Some("true");
+        is_set(well_known::SCALE_DOWN_DISABLED) || is_set(well_known::DO_NOT_DISRUPT)
     }
 
     /// Whether another controller has asked for time before the machine goes.

@@ -2,6 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Disk, Effect, Labels, Name, NodeTerm, ObjectKey, Requirement, Resources, Selector, Taint, Time, Toleration,
+    well_known,
 };
 
 /// A pod that has not ended. What it shares with its siblings lives in `class` and `policy`.
@@ -22,6 +23,14 @@ impl Pod {
         ObjectKey { namespace: self.class.namespace.clone(), name: self.name.clone() }
     }
 
+    /// What it is a replica of. The ReplicaSets of one Deployment are one workload.
+    pub fn workload(&self) -> Option<Workload<'_>> {
+        let owner = self.policy.owner.as_ref()?;
+        let hash = self.class.labels.get(well_known::POD_TEMPLATE_HASH);
+        let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+        Some(Workload { namespace: &self.class.namespace, kind: owner.kind, name: deployment.unwrap_or(&owner.name) })
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deadline.is_some()
     }
@@ -32,6 +41,15 @@ impl Pod {
         const MARGIN: Duration = Duration::from_secs(30);
         self.deadline.is_some_and(|deadline| deadline + self.policy.grace.min(MARGIN) + MARGIN < now)
     }
+}
+
+/// See [`Pod::workload`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Workload<'a> {
+    pub namespace: &'a str,
+    /// The kind of its pods' controller.
+    pub kind: Option<crate::Kind>,
+    pub name: &'a str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -165,6 +183,18 @@ pub struct PodPolicy {
     pub scale_up_delay: Duration,
     pub grace: Duration,
     pub scheduler: Name,
+    /// For how long from its creation `karpenter.sh/do-not-disrupt` protects it.
+    pub do_not_disrupt: Option<Duration>,
+    pub soft_rules: Vec<SoftRule>,
+}
+
+/// A pod's wish to be apart from others: a `ScheduleAnyway` spread constraint, or a preferred anti-affinity.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SoftRule {
+    /// The pods to be apart from, and the domains.
+    pub term: PodTerm,
+    /// `None` for an anti-affinity.
+    pub max_skew: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

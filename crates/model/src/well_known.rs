@@ -31,6 +31,14 @@ pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 pub const POD_SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+/// Karpenter's protection of a pod or a node.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// On a ReplicaSet: how many pods its Deployment may have during a rollout.
+pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+/// On a pod template, where `kubectl rollout restart` writes it too.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+/// The label by which a Deployment tells the pods of its ReplicaSets apart. Its value ends each one's name.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const POD_SOURCE: &str = "kubernetes.io/config.source";
 /// Written with the deletion taint: `true` if the autoscaler also cordoned the node, `false` if it did not.

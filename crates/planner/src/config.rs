@@ -28,6 +28,8 @@ pub struct Config {
     pub scale_down: ScaleDownConfig,
     pub blockers: BlockerConfig,
     pub evictions: crate::EvictionRules,
+    /// A Deployment's only replica is moved by a rollout, which starts its successor first.
+    pub surge_before_evict: bool,
     /// `None` turns it off.
     pub consolidation: Option<ConsolidationConfig>,
 }
@@ -48,6 +50,7 @@ impl Default for Config {
             scale_down: ScaleDownConfig::default(),
             blockers: BlockerConfig::default(),
             evictions: crate::EvictionRules::default(),
+            surge_before_evict: false,
             consolidation: None,
         }
     }
@@ -176,6 +179,8 @@ pub struct ScaleUpConfig {
     pub simulate_skipped_groups: bool,
     /// With the time, it decides what the `random` expander picks.
     pub seed: u64,
+    /// Nominates pending pods to the new nodes that were bought for them.
+    pub steer_pods: bool,
 }
 
 impl Default for ScaleUpConfig {
@@ -187,6 +192,7 @@ impl Default for ScaleUpConfig {
             balancing: None,
             simulate_skipped_groups: false,
             seed: 0,
+            steer_pods: false,
         }
     }
 }
@@ -321,6 +327,9 @@ impl Default for BlockerConfig {
 pub struct ConsolidationConfig {
     /// The least saving, as a share of the replaced nodes' price.
     pub min_saving: f64,
+    /// An ordinary eviction counts as much as running an average pod for this long. A replacement has to earn that back
+    /// within a day.
+    pub eviction_cost: Duration,
     pub max_nodes_per_hour: Option<u32>,
     /// When a replacement may begin. Empty means always.
     pub hours: Vec<DailyWindow>,
@@ -328,7 +337,7 @@ pub struct ConsolidationConfig {
 
 impl Default for ConsolidationConfig {
     fn default() -> Self {
-        Self { min_saving: 0.1, max_nodes_per_hour: None, hours: Vec::new() }
+        Self { min_saving: 0.1, eviction_cost: minutes(4 * 60), max_nodes_per_hour: None, hours: Vec::new() }
     }
 }
 

@@ -7,13 +7,13 @@ use model::{Name, Snapshot, Time};
 use crate::{
     Config, Memory, Plan, Removal, ReplacementStatus, ScaleUp, ScaleUpFailure, Survey,
     demand::Demand,
-    disruption::{Disruption, Pacing, Screening, plan_drain},
+    disruption::{Disruption, Pacing, Screening, plan_drain_in},
     memory::ReplacementMemory,
     reconcile::reconcile,
     repairs, replacement,
     scale_down::{self, UnneededNode, Verdicts},
     scale_up::{self, Growth},
-    status,
+    status, steering,
     view::View,
     world::LazyWorld,
 };
@@ -57,7 +57,8 @@ pub fn plan(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now: Time
 
 /// Like [`plan`], but makes only as much of the decision as `effort` says.
 pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now: Time, effort: &Effort) -> Plan {
-    let mut observed = reconcile(snapshot, memory, config, now);
+    let snapshot = steering::hide_own_nominations(snapshot, memory, config);
+    let mut observed = reconcile(&snapshot, memory, config, now);
     let failures = std::mem::take(&mut observed.failures);
     let view = View::new(observed, memory);
     let demand = Demand::of(&view);
@@ -74,6 +75,7 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     let search_notes = shrinkage.as_ref().map(|shrinkage| shrinkage.notes.clone());
     let plan = assemble(&view, failures, demand, growth, shrinkage);
     growth_notes.store(memory);
+    memory.steered = steering::remember(&plan.nominations);
     if let Some(notes) = search_notes {
         notes.store(memory);
     }
@@ -141,6 +143,7 @@ fn assemble(
         groups: status::groups(view),
         scale_ups: growth.scale_ups,
         placements: growth.placements,
+        nominations: growth.nominations,
         unschedulable: growth.unschedulable,
         ignored: demand.ignored.into_iter().chain(growth.ignored).collect(),
         failures: failures.into_iter().chain(growth.failures).collect(),
@@ -152,7 +155,7 @@ fn assemble(
     if let Some(Shrinkage { survey, removals, replacement, scale_ups, notes }) = shrinkage {
         node_repairs = repairs::of_nodes(view, &survey, &notes.timers);
         for removal in &removals {
-            plan.drains.push(plan_drain(removal, view.cluster.pods_on(&removal.node), view.config));
+            plan.drains.push(plan_drain_in(view.cluster, removal, view.cluster.pods_on(&removal.node), view.config));
         }
         plan.scale_ups.extend(scale_ups);
         plan.survey = Some(survey);

@@ -29,7 +29,7 @@ pub(crate) struct Rights {
     pub buys: bool,
     /// Scale-down leaves them room on whichever node has some.
     pub holds_room: bool,
-    /// No replacement is proposed while one of them waits, unless it is known to fit no group.
+    /// While one of them waits for a machine, no replacement is proposed whose new nodes it could take.
     pub delays_replacement: bool,
 }
 

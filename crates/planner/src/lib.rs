@@ -12,6 +12,7 @@
 //! | `view` | The groups, nodes and templates, read-only. |
 //! | `demand` | Everything that wants room. |
 //! | `scale_up` | Machines for the demand, chosen by `buying`. |
+//! | `steering` | Which new node each pending pod is nominated to. |
 //! | `replacement` | Buy, wait, check and drain, for a cause. |
 //! | `scale_down` | The nodes that are not needed. |
 //! | `disruption` | For the last two: who may be moved, where to, when, and in which order. |
@@ -36,7 +37,9 @@ mod repairs;
 mod replacement;
 mod scale_down;
 mod scale_up;
+mod scheduling;
 mod status;
+mod steering;
 mod view;
 mod world;
 
@@ -46,14 +49,14 @@ pub use config::{
 };
 pub use decision::{Effort, Search, plan, plan_with};
 pub use disruption::{
-    Drain, EvictionRules, PodEviction, PriorityBand, eviction_order, holds_node, must_end_first, plan_drain, recheck,
-    recheck_deletion, uses_volumes,
+    Drain, EvictionRules, PodEviction, PriorityBand, Replicas, eviction_order, holds_node, must_end_first, plan_drain,
+    plan_drain_in, recheck, recheck_deletion, uses_volumes,
 };
 pub use memory::{Answer, Blame, Memory};
 pub use plan::{
-    Backoff, ClusterStatus, Cost, Futility, GroupReason, GroupStatus, Host, Ignored, NodeCounts, Placement, Plan,
-    PodRef, Removal, RemovalCause, Repair, Replacement, ReplacementStage, ReplacementStatus, ScaleUp, ScaleUpCause,
-    ScaleUpFailure, Staying, Survey, TemplateSource, TemplateStatus, Unneeded, Unschedulable,
+    Backoff, ClusterStatus, Cost, Futility, GroupReason, GroupStatus, Host, Ignored, NodeCounts, Nomination, Placement,
+    Plan, PodRef, Removal, RemovalCause, Repair, Replacement, ReplacementStage, ReplacementStatus, ScaleUp,
+    ScaleUpCause, ScaleUpFailure, Staying, Survey, TemplateSource, TemplateStatus, Unneeded, Unschedulable,
 };
 pub use reasons::{
     Blocker, Cooldown, CooldownCause, Halt, IgnoreReason, Limit, NoScaleUp, PriorityProblem, Skip, Stay, Utilization,

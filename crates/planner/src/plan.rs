@@ -16,6 +16,9 @@ pub struct Plan {
     pub scale_ups: Vec<ScaleUp>,
     /// Where each pending pod is expected to run.
     pub placements: Vec<Placement>,
+    /// With `--steer-pods`, those of them whose new node has registered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nominations: Vec<Nomination>,
     pub unschedulable: Vec<Unschedulable>,
     /// Pods without a node that do not ask for one.
     pub ignored: Vec<Ignored>,
@@ -183,6 +186,13 @@ pub enum ScaleUpCause {
 pub struct Placement {
     pub pod: PodRef,
     pub host: Host,
+}
+
+/// A hint to the scheduler that a pending pod belongs on this node.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Nomination {
+    pub pod: PodRef,
+    pub node: Name,
 }
 
 /// A node that a pod is expected to run on. Numbers count from 1 within a group.

@@ -199,6 +199,8 @@ pub enum Stay {
     },
     /// A consolidation under way has bought nodes in its group.
     HeldForReplacement,
+    /// Only for consolidation: its group has `consolidate: false`.
+    GroupOptsOut,
     /// Its zero-or-max group can only go as a whole, and another of its nodes stays.
     RestOfGroupStays,
 }
@@ -232,6 +234,28 @@ pub enum Blocker {
     UnpredictableScheduler {
         scheduler: Name,
         until: Time,
+    },
+    /// It has Karpenter's annotation. `until` is set if that gives a duration.
+    DoNotDisrupt {
+        until: Option<Time>,
+    },
+    /// Its Job has too few retries left for the evictions, or a deadline.
+    JobWouldFail {
+        job: Name,
+    },
+    /// Only for consolidation: it is at work for a Job.
+    RunningJob {
+        job: Name,
+    },
+    /// Its workload has several replicas, and no other is ready.
+    LastReadyReplica,
+    /// The last time that a pod of its workload was moved, the successor did not turn ready in time.
+    SuccessorWasLate {
+        until: Time,
+    },
+    /// It is expendable, and would take the next node of a pending pod that never preempts.
+    WouldCrowdOut {
+        waiting: ObjectKey,
     },
     /// The API server refuses to evict a pod that several budgets cover.
     SeveralBudgets {

@@ -146,7 +146,10 @@ impl<'a> World<'a> {
 }
 
 fn expendable_pods<'a>(view: &'a View<'a>) -> impl Iterator<Item = (NodeId, &'a Pod)> {
-    view.nodes.iter_enumerated().flat_map(move |(index, node)| {
+    // A node that is starting keeps the pods that it was bought for until it has been judged, or one more would be
+    // bought for them each time that expendable pods got to a node first.
+    let started = view.nodes.iter_enumerated().filter(|(_, node)| node.stand_in.is_none());
+    started.flat_map(move |(index, node)| {
         let pods = view.cluster.pods_on(&node.node.name).iter();
         pods.filter(|pod| view.config.pods.is_expendable(pod)).map(move |pod| (index.in_sim(), pod))
     })

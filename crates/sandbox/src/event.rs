@@ -40,6 +40,12 @@ pub enum Event<'a> {
         is_allowed: bool,
         sent: Time,
     },
+    /// The controller steers a pending pod.
+    PodNominated {
+        pod: &'a Pod,
+        node: &'a str,
+        sent: Time,
+    },
     /// The controller calls the provider.
     WriteSent(&'a Write),
     /// The cloud carries a write out. That may be at once, or long after the call has failed.
@@ -83,6 +89,7 @@ impl fmt::Display for Event<'_> {
             }
             Self::NodeDeleted { node, .. } => write!(f, "api: Node {} is deleted", node.name),
             Self::Eviction { pod, is_allowed, .. } => write!(f, "api: eviction of {}; allowed: {is_allowed}", pod.name),
+            Self::PodNominated { pod, node, .. } => write!(f, "api: {} is nominated to {node}", pod.name),
             Self::WriteSent(write) => match write.lands {
                 Some(lands) => write!(f, "cloud: {write}: {:?}, lands in {:?}", write.error, lands.since(write.sent)),
                 None => write!(f, "cloud: {write}: {:?}, never lands", write.error),

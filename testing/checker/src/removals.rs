@@ -21,6 +21,10 @@ pub(crate) fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result
             return Err(format!("{name} is removed, but {cause}"));
         }
         let pods = cluster.pods_on(name);
+        let asks_for_peace = |pod: &&Pod| pod.policy.do_not_disrupt == Some(Duration::MAX) && !pod.is_terminating();
+        if let Some(pod) = pods.iter().find(asks_for_peace) {
+            return Err(format!("{name} is removed, but {} asks not to be disrupted", pod.key()));
+        }
         for moved in &removal.moves {
             ensure!(pods.iter().any(|pod| pod.key() == moved.pod.key), "{} is not on {name}", moved.pod.key);
         }
@@ -46,6 +50,9 @@ pub(crate) fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result
                 removal.moves.iter().any(|moved| moved.pod.key == key),
                 "{name} is removed, but {key} has no place"
             );
+            if is_surged(cluster, config, plan, pod)? {
+                continue;
+            }
             for (budget, allowed) in budgets(cluster, pod).filter(|(budget, _)| draws_on(cluster, pod, budget)) {
                 let is_left = used_by_others.get(budget).copied().unwrap_or(0) < allowed;
                 ensure!(is_left, "{name} is removed, but the budget {budget} of {key} is used up");
@@ -54,6 +61,19 @@ pub(crate) fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result
         }
     }
     Ok(())
+}
+
+/// Whether the plan moves the pod by a rollout, which no budget has a say in.
+fn is_surged(cluster: &Cluster, config: &Config, plan: &Plan, pod: &Pod) -> Result<bool, String> {
+    let mut evictions = plan.drains.iter().flat_map(|drain| drain.waves.iter().flatten());
+    if !evictions.any(|eviction| eviction.pod.key == pod.key() && eviction.surge.is_some()) {
+        return Ok(false);
+    }
+    let owner = pod.policy.owner.as_ref().map(|owner| ObjectKey::new(pod.class.namespace.clone(), owner.name.clone()));
+    let remark = owner.and_then(|owner| cluster.remark(Kind::ReplicaSet, owner));
+    let may_surge = config.surge_before_evict && matches!(remark, Some(Remark::MaySurge { .. }));
+    ensure!(may_surge, "{} is to surge, but may not", pod.key());
+    Ok(true)
 }
 
 /// Whether the pod is still there a whole grace period and half a minute after its grace period ended.

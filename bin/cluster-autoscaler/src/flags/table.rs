@@ -102,6 +102,9 @@ flags! {
         max_free_difference_ratio: f64 = "0.05",
         /// Grow a group that is below its minimum, even with no pod pending.
         enforce_node_group_min_size: bool = "false",
+        /// Nominate each pending pod to the new node that it was packed onto, so that the scheduler follows the plan.
+        /// Kubernetes does not endorse this. The role needs patch on pods/status.
+        steer_pods: bool = "false",
         /// The most machines in one request to the cloud. 0 means no limit.
         max_nodes_per_scaleup: u32 = "1000",
         /// How old a pod must be before a node is bought for it.
@@ -210,12 +213,18 @@ flags! {
         skip_nodes_with_custom_controller_pods: bool = "true",
         /// A pod keeps its node if its ReplicaSet or ReplicationController wants fewer replicas than this.
         min_replica_count: u32 = "0",
+        /// Move a Deployment's only replica by a rollout restart, which starts its successor first, even if a budget allows
+        /// no eviction. The role needs get and update on deployments.
+        surge_before_evict: bool = "false",
     }
     "Consolidation", plans: true {
         /// Replace nodes by a cheaper set.
         consolidation: bool = "false",
         /// The least saving, as a share of the price of the replaced nodes.
         consolidation_min_saving: f64 = "0.1",
+        /// An eviction counts as much as running an average pod for this long, and a replacement must earn that back
+        /// within a day. Longer is calmer, and shorter is cheaper.
+        consolidation_eviction_cost: Duration = "4h",
         /// The most nodes that are replaced in an hour. 0 means no limit.
         consolidation_max_nodes_per_hour: u32 = "0",
         /// The parts of the day, in UTC, in which a replacement may begin, as in 22:00-06:00. Without it, any time.
@@ -228,7 +237,7 @@ flags! {
         node_delete_delay_after_taint: Duration = "5s",
         /// Pause instead for twice the longest time that a taint took to show in the last hour.
         dynamic_node_delete_delay_after_taint_enabled: bool = "false",
-        /// How long a refused eviction is tried again.
+        /// How long a drain waits for a budget, or for a successor to turn ready.
         max_pod_eviction_time: Duration = "2m",
         /// The longest grace period of an evicted pod, in seconds. It is 600 unless given. 0 leaves each pod its own.
         max_graceful_termination_sec: Option<u32> = "",

@@ -36,6 +36,7 @@ impl Flags {
                 min_replicas: self.min_replica_count,
             },
             evictions: self.drain_settings()?.eviction_rules(),
+            surge_before_evict: self.surge_before_evict,
             consolidation: self.consolidation.then_some(self.consolidation_config()?),
         })
     }
@@ -110,6 +111,7 @@ impl Flags {
         Ok(ScaleUpConfig {
             expanders: self.expanders().map_err(|cause| Invalid::flag("expander", &self.expander, cause))?,
             max_nodes_per_request: limit(self.max_nodes_per_scaleup),
+            steer_pods: self.steer_pods,
             enforce_min_size: self.enforce_node_group_min_size,
             balancing: self.balance_similar_node_groups.then(|| Balancing {
                 labels: self.balancing_label.clone(),
@@ -168,6 +170,7 @@ impl Flags {
         let window = |text: &String| text.parse().map_err(|cause| Invalid::flag("consolidation-hours", text, cause));
         Ok(ConsolidationConfig {
             min_saving,
+            eviction_cost: self.consolidation_eviction_cost,
             max_nodes_per_hour: limit(self.consolidation_max_nodes_per_hour),
             hours: self.consolidation_hours.0.iter().map(window).collect::<Result<_, _>>()?,
         })

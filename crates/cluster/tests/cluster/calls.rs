@@ -22,6 +22,7 @@ async fn acts_on_a_real_server_under_a_narrow_role() {
     evicts_only_that_very_pod(&plane, &client).await;
     a_webhooks_refusal_is_no_lack_of_permission(&plane, &client).await;
     deletes_only_that_very_node(&plane, &client).await;
+    crate::opt_ins::need_a_wider_role_and_change_only_what_they_may(&plane, &client).await;
 
     let allows = async |verb, resource, name| {
         let permission = Permission { verb, resource, name, namespace: "kube-system", ..Permission::default() };

@@ -6,6 +6,7 @@ mod calls;
 mod connecting;
 mod credentials;
 mod leases;
+mod opt_ins;
 mod script;
 mod watches;
 mod writers;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Node, Pod};
+use model::{Name, Node, Pod};
 use planner::{Blocker, Removal, Stay};
 use tokio::time::{Instant, sleep};
 
@@ -31,11 +31,12 @@ pub(super) fn confirm_node(live: Option<Node>, removal: &Removal) -> Result<Node
 }
 
 /// Returns the node's live pods, once the planner finds nothing against evicting them. An obstacle that should pass
-/// is waited out for up to `--max-pod-eviction-time`.
+/// is waited out for up to `--max-pod-eviction-time`. The pods with the uids `seen_to` are not judged.
 pub(super) async fn confirm_evictions(
     drainer: Drainer<'_>,
     removal: &Removal,
     spent_budget: SpentBudget,
+    seen_to: &[Name],
 ) -> Result<Vec<Pod>, Stop> {
     let cluster = drainer.cluster;
     let began = Instant::now();
@@ -43,7 +44,8 @@ pub(super) async fn confirm_evictions(
         let node = with_retries(|| cluster.live_node(&removal.node)).await.map_err(Stop::drain_failed)?;
         let node = confirm_node(node, removal)?;
         let pods = with_retries(|| cluster.live_pods_on(&removal.node)).await.map_err(Stop::drain_failed)?;
-        let Err(stay) = ask_planner(drainer, removal, node, &pods) else { return Ok(pods) };
+        let judged = pods.iter().filter(|pod| !seen_to.contains(&pod.uid)).cloned().collect();
+        let Err(stay) = ask_planner(drainer, removal, node, judged) else { return Ok(pods) };
         let should_pass = match stay {
             Stay::StaleWatch { .. } => true,
             Stay::Blocked { blocker: Blocker::Budget { .. }, .. } => spent_budget == SpentBudget::Wait,
@@ -57,10 +59,10 @@ pub(super) async fn confirm_evictions(
 }
 
 /// The planner sees the watches' view of the cluster, with the live node and its pods laid over it.
-fn ask_planner(drainer: Drainer<'_>, removal: &Removal, node: Node, pods: &[Pod]) -> Result<(), Stay> {
+fn ask_planner(drainer: Drainer<'_>, removal: &Removal, node: Node, pods: Vec<Pod>) -> Result<(), Stay> {
     let now = drainer.state.now();
     let mut snapshot = drainer.state.snapshot(drainer.cluster.watched());
     Arc::make_mut(&mut snapshot.cluster.nodes).insert(removal.node.clone(), Arc::new(node));
-    Arc::make_mut(&mut snapshot.cluster.bound_pods).insert(removal.node.clone(), Arc::new(pods.to_vec()));
+    Arc::make_mut(&mut snapshot.cluster.bound_pods).insert(removal.node.clone(), Arc::new(pods));
     drainer.state.with_memory(|memory| planner::recheck(&snapshot, memory, drainer.config, removal, now))
 }

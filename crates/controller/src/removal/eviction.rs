@@ -1,17 +1,13 @@
-//! Evicts the pods that a [`Drain`] names, and waits for them to end. Pods are never deleted by force.
+//! Waits for the pods of a [`Drain`] to end, and evicts those that go last. Pods are never deleted by force.
 
 use std::time::Duration;
 
 use cluster::ApiError;
 use model::{Name, Pod, Time};
-use planner::{Drain, PodEviction, Removal};
-use report::Happening;
+use planner::{Drain, PodEviction};
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Drainer, POLL, Stop,
-    checks::{self, SpentBudget},
-};
+use super::{Drainer, POLL, Stop};
 use crate::retry::with_retries;
 
 /// What a kubelet is given, beyond the grace period, to report a pod gone.
@@ -20,56 +16,6 @@ const HEADROOM: Duration = Duration::from_secs(30);
 const POLLS_PER_LIVE_READ: u32 = 20;
 /// While a live read shows pods that have not ended, the next one waits at least this long.
 const AFTER_LIVE_READ: Duration = Duration::from_secs(1);
-
-struct Refusal<'e> {
-    eviction: &'e PodEviction,
-    error: ApiError,
-}
-
-/// Gives up once no eviction has got through for `--max-pod-eviction-time`, or at once if the role may not evict.
-/// `pods` are those for which the drain was planned.
-pub(super) async fn evict_wave(
-    drainer: Drainer<'_>,
-    removal: &Removal,
-    wave: &[PodEviction],
-    pods: &[Pod],
-) -> Result<(), Stop> {
-    let mut waiting: Vec<&PodEviction> = wave.iter().filter(|eviction| !eviction.is_terminating).collect();
-    for eviction in &waiting {
-        drainer.observer.happened(Happening::Evicting { pod: eviction.pod.clone() });
-    }
-    let mut last_success = Instant::now();
-    loop {
-        let mut refusals = Vec::new();
-        for eviction in waiting {
-            let outcome = evict(drainer, eviction, pods).await;
-            if !eviction.must_end {
-                continue;
-            }
-            match outcome {
-                Ok(()) => {
-                    last_success = Instant::now();
-                    drainer.observer.happened(Happening::Evicted { pod: eviction.pod.clone() });
-                }
-                Err(error) => refusals.push(Refusal { eviction, error }),
-            }
-        }
-        let Some(first) = refusals.first() else { return Ok(()) };
-        let is_hopeless = matches!(first.error, ApiError::Forbidden(_));
-        if is_hopeless || last_success.elapsed() >= drainer.settings.max_eviction_time {
-            for Refusal { eviction, error } in &refusals {
-                let pod = eviction.pod.clone();
-                drainer.observer.happened(Happening::EvictionFailed { pod, error: error.to_string() });
-            }
-            let cause = format!("pod {} could not be evicted: {}", first.eviction.pod.key, first.error);
-            return Err(Stop::drain_failed(cause));
-        }
-        sleep(drainer.retry_pause()).await;
-        // In the meantime a pod may have been protected, or its place taken.
-        checks::confirm_evictions(drainer, removal, SpentBudget::Wait).await?;
-        waiting = refusals.into_iter().map(|refusal| refusal.eviction).collect();
-    }
-}
 
 /// Each is asked for once. Those that accept get a while to end, but neither a refusal nor a slow one stops anything.
 pub(super) async fn evict_daemons(drainer: Drainer<'_>, drain: &Drain, pods: &[Pod]) {
@@ -174,7 +120,7 @@ pub(super) async fn await_release(drainer: Drainer<'_>, drain: &Drain) {
 }
 
 /// This very pod, and not a successor of the same name.
-fn find<'p>(eviction: &PodEviction, pods: &'p [Pod]) -> Option<&'p Pod> {
+pub(super) fn find<'p>(eviction: &PodEviction, pods: &'p [Pod]) -> Option<&'p Pod> {
     let wanted = &eviction.pod;
     pods.iter().find(|pod| pod.uid == wanted.uid && pod.key() == wanted.key)
 }

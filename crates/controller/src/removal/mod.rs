@@ -10,9 +10,11 @@
 mod checks;
 mod deletion;
 mod eviction;
+mod surge;
 mod taint;
 #[cfg(test)]
 mod tests;
+mod wave;
 
 use std::time::Duration;
 
@@ -25,7 +27,12 @@ use tokio::{
     time::sleep,
 };
 
-use self::{checks::SpentBudget, deletion::Deleter, taint::TaintLags};
+use self::{
+    checks::SpentBudget,
+    deletion::Deleter,
+    taint::TaintLags,
+    wave::{AskedToGo, Wave},
+};
 use crate::{
     DrainSettings, Observer, cloud::CloudAccess, decisions::Work, kubernetes::ClusterAccess, repairs::NodeRepairer,
     state::State,
@@ -41,7 +48,7 @@ enum Step {
     Taint,
     /// Read the node and its pods live, and have the planner confirm that they may go.
     Confirm,
-    /// Evict the pods of one wave, asking again for those that are refused.
+    /// Evict the pods of one wave, waiting for those that may not go yet.
     Evict { wave: usize },
     /// Wait for the pods of that wave to end.
     AwaitPods { wave: usize },
@@ -105,6 +112,7 @@ pub(crate) struct Remover<'a> {
     /// One permit for each removal that may be evicting at a time.
     turns: Semaphore,
     taint_lags: TaintLags,
+    asked_to_go: AskedToGo,
 }
 
 /// What one removal carries from step to step.
@@ -123,7 +131,7 @@ impl Underway<'_> {
         let pods = snapshot.cluster.pods_on(&removal.node).to_vec();
         let drain = match plan.drains.iter().find(|drain| drain.node == removal.node) {
             Some(drain) => drain.clone(),
-            None => planner::plan_drain(removal, &pods, config),
+            None => planner::plan_drain_in(&snapshot.cluster, removal, &pods, config),
         };
         Self { removal: removal.clone(), drain, pods, abandoned: Vec::new(), turn: None }
     }
@@ -133,7 +141,14 @@ impl<'a> Remover<'a> {
     pub(crate) fn new(drainer: Drainer<'a>, cloud: &'a CloudAccess<'a>, repairer: &'a NodeRepairer<'a>) -> Self {
         let parallelism = drainer.config.scale_down.max_drain_parallelism as usize;
         let turns = Semaphore::new(parallelism.clamp(1, Semaphore::MAX_PERMITS));
-        Self { drainer, deleter: Deleter::new(drainer, cloud), repairer, turns, taint_lags: TaintLags::default() }
+        Self {
+            drainer,
+            deleter: Deleter::new(drainer, cloud),
+            repairer,
+            turns,
+            taint_lags: TaintLags::default(),
+            asked_to_go: AskedToGo::default(),
+        }
     }
 
     pub(crate) fn start<'w>(&'w self, plan: &Plan, snapshot: &Snapshot, work: &mut Work<'w>) {
@@ -149,6 +164,7 @@ impl<'a> Remover<'a> {
         while step != Step::Done {
             step = self.step(step, &mut underway).await;
         }
+        self.asked_to_go.forget(&underway.removal.node);
     }
 
     /// Takes one step, and returns the next.
@@ -172,9 +188,9 @@ impl<'a> Remover<'a> {
                 // The nodes of a replacement are drained in a row, so the one before may have used up a budget.
                 let is_replaced = removal.cause == RemovalCause::Consolidation;
                 let spent_budget = if is_replaced { SpentBudget::Wait } else { SpentBudget::Stop };
-                let live_pods = checks::confirm_evictions(drainer, removal, spent_budget).await?;
+                let live_pods = checks::confirm_evictions(drainer, removal, spent_budget, &[]).await?;
                 if live_pods != *pods {
-                    *drain = planner::plan_drain(removal, &live_pods, drainer.config);
+                    *drain = planner::plan_drain_in(&drainer.cluster.watched(), removal, &live_pods, drainer.config);
                     *pods = live_pods;
                 }
                 drainer.state.with_memory(|memory| memory.evicting(&removal.node));
@@ -182,9 +198,9 @@ impl<'a> Remover<'a> {
             }
             Step::Evict { wave } => {
                 if wave > 0 {
-                    checks::confirm_evictions(drainer, removal, SpentBudget::Wait).await?;
+                    checks::confirm_evictions(drainer, removal, SpentBudget::Wait, &[]).await?;
                 }
-                eviction::evict_wave(drainer, removal, &drain.waves[wave], pods).await?;
+                Wave { drainer, removal, asked_to_go: &self.asked_to_go }.evict(&drain.waves[wave], pods).await?;
                 Ok(Step::AwaitPods { wave })
             }
             Step::AwaitPods { wave } => {

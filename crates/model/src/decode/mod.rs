@@ -3,6 +3,7 @@
 //! The wire types name only the fields that decisions read, and allow each to be absent or null. They apply the API
 //! server's defaults, so a manifest decodes like the stored object that it would become.
 
+mod job;
 mod meta;
 mod node;
 mod pod;
@@ -77,9 +78,10 @@ macro_rules! for_wire_type {
             Kind::PersistentVolume => $function::<storage::WireVolume>($($argument),*),
             Kind::PersistentVolumeClaim => $function::<storage::WireClaim>($($argument),*),
             Kind::DaemonSet => $function::<workload::WireDaemonSet>($($argument),*),
-            Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet | Kind::Job => {
+            Kind::ReplicationController | Kind::ReplicaSet | Kind::StatefulSet => {
                 $function::<workload::WireController>($($argument),*)
             }
+            Kind::Job => $function::<job::WireJob>($($argument),*),
             Kind::PodDisruptionBudget => $function::<workload::WireBudget>($($argument),*),
             Kind::StorageClass => $function::<storage::WireStorageClass>($($argument),*),
             Kind::CSINode => $function::<storage::WireCsiNode>($($argument),*),

@@ -88,7 +88,7 @@ impl Wire for WirePod {
 
 impl WirePod {
     pub(super) fn pod(&self, key: &ObjectKey, interner: &mut Interner) -> Pod {
-        let (uid, policy) = (self.metadata.uid(), self.policy(interner));
+        let (uid, policy) = (self.metadata.uid(), self.policy(key, interner));
         let class = self.class(key, &uid, policy.role, interner);
         Pod {
             name: key.name.clone(),
@@ -152,7 +152,7 @@ impl WirePod {
         }
     }
 
-    fn policy(&self, interner: &mut Interner) -> PodPolicy {
+    fn policy(&self, key: &ObjectKey, interner: &mut Interner) -> PodPolicy {
         let meta = &self.metadata;
         let controller = meta.controller();
         let role = if meta.annotation(MIRROR_POD).is_some() || meta.annotation(POD_SOURCE).is_some_and(|s| s != "api") {
@@ -190,6 +190,22 @@ impl WirePod {
                 self.spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, 1 << 31) as u64
             ),
             scheduler: interner.name(non_empty(&self.spec.scheduler_name).unwrap_or(DEFAULT_SCHEDULER)),
+            do_not_disrupt: match meta.annotation(DO_NOT_DISRUPT) {
+                Some("true") => Some(Duration::MAX),
+                other => other.and_then(|text| duration::parse(text).ok()),
+            },
+            soft_rules: self.soft_rules(&key.namespace, interner),
         }
+    }
+
+    fn soft_rules(&self, namespace: &Name, interner: &mut Interner) -> Vec<SoftRule> {
+        let own = &self.metadata.labels;
+        let constraints = self.spec.topology_spread_constraints.iter();
+        let mut rules: Vec<SoftRule> =
+            constraints.filter_map(|rule| rule.soft_rule(namespace, own, interner)).collect();
+        if let Some(anti_affinity) = &self.spec.affinity.pod_anti_affinity {
+            rules.extend(anti_affinity.soft_rules(namespace, own, interner));
+        }
+        rules
     }
 }

@@ -27,6 +27,10 @@ wire! {
     }
     struct PodAffinity {
         required_during_scheduling_ignored_during_execution: Vec<WirePodTerm>,
+        preferred_during_scheduling_ignored_during_execution: Vec<WeightedPodTerm>,
+    }
+    struct WeightedPodTerm {
+        pod_affinity_term: WirePodTerm,
     }
     struct WirePodTerm {
         topology_key: String,
@@ -118,6 +122,15 @@ impl PodAffinity {
         let terms = self.required_during_scheduling_ignored_during_execution.iter();
         terms.map(|term| term.term(namespace, own, interner)).collect()
     }
+
+    /// The preferred terms, if this is an anti-affinity.
+    pub(super) fn soft_rules(&self, namespace: &Name, own: &TextMap, interner: &mut Interner) -> Vec<SoftRule> {
+        let mut rules = Vec::new();
+        for weighted in &self.preferred_during_scheduling_ignored_during_execution {
+            rules.push(SoftRule { term: weighted.pod_affinity_term.term(namespace, own, interner), max_skew: None });
+        }
+        rules
+    }
 }
 
 impl WirePodTerm {
@@ -160,14 +173,30 @@ impl WireSpread {
             key: interner.name(&self.topology_key),
             max_skew: self.max_skew,
             min_domains: self.min_domains.unwrap_or(1),
-            selector: self.label_selector.as_ref().map(|wire| {
-                let mut selector = wire.selector(interner);
-                selector.0.extend(own_values(self.match_label_keys.iter(), Operator::In, own, interner));
-                selector
-            }),
+            selector: self.selector(own, interner),
             honors_affinity: self.node_affinity_policy.as_deref() != Some("Ignore"),
             honors_taints: self.node_taints_policy.as_deref() == Some("Honor"),
         })
+    }
+
+    /// `None` for a constraint that filters.
+    pub(super) fn soft_rule(&self, namespace: &Name, own: &TextMap, interner: &mut Interner) -> Option<SoftRule> {
+        if self.when_unsatisfiable != "ScheduleAnyway" {
+            return None;
+        }
+        let term = PodTerm {
+            key: interner.name(&self.topology_key),
+            selector: self.selector(own, interner),
+            namespaces: vec![namespace.clone()],
+            namespace_selector: None,
+        };
+        Some(SoftRule { term, max_skew: Some(self.max_skew) })
+    }
+
+    fn selector(&self, own: &TextMap, interner: &mut Interner) -> Option<Selector> {
+        let mut selector = self.label_selector.as_ref()?.selector(interner);
+        selector.0.extend(own_values(self.match_label_keys.iter(), Operator::In, own, interner));
+        Some(selector)
     }
 }
 

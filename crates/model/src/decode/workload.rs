@@ -55,6 +55,13 @@ impl Wire for WireController {
         &self.metadata
     }
 
+    fn remark(&self, interner: &mut Interner) -> Option<Remark> {
+        let owner = self.metadata.controller().filter(|owner| owner.kind == "Deployment")?;
+        let most_pods: u32 = self.metadata.annotation(well_known::MAX_REPLICAS)?.parse().ok()?;
+        let may_surge = owner.api_version.starts_with("apps/") && self.spec.replicas == Some(1) && most_pods > 1;
+        may_surge.then(|| Remark::MaySurge { deployment: interner.name(&owner.name) })
+    }
+
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
         Some(Body::Controller(Controller { replicas: self.spec.replicas }))
     }

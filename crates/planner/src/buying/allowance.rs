@@ -48,6 +48,12 @@ impl GrowthAllowance {
         Self { caps: Some(Rc::new(caps)), ..self }
     }
 
+    /// The same, where only the groups that qualify may give any.
+    pub(crate) fn only(&self, qualifies: impl Fn(GroupIdx) -> bool) -> Self {
+        let caps = self.offers.keys().map(|group| if qualifies(group) { self.most(group) } else { 0 }).collect();
+        Self { caps: Some(Rc::new(caps)), ..self.clone() }
+    }
+
     fn most(&self, group: GroupIdx) -> u32 {
         self.offers[group].room.min(self.caps.as_ref().map_or(u32::MAX, |caps| caps[group]))
     }

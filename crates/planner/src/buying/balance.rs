@@ -96,6 +96,12 @@ impl Buyer<'_, '_> {
     }
 }
 
+/// The groups that a group is kept in balance with, and itself. Without `--balance-similar-node-groups` there are none.
+pub(crate) fn similar_groups(view: &View, group: GroupIdx) -> Vec<GroupIdx> {
+    let Some(config) = &view.config.scale_up.balancing else { return Vec::new() };
+    view.groups.keys().filter(|other| *other == group || are_similar(view, config, group, *other)).collect()
+}
+
 fn are_similar(view: &View, config: &Balancing, a: GroupIdx, b: GroupIdx) -> bool {
     if view.groups[a].comes_whole() || view.groups[b].comes_whole() {
         return false;

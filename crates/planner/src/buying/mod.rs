@@ -9,6 +9,7 @@
 //! | `expanders`, `contest`, `priority` | Which groups the greedy pass may use next. |
 //! | `greedy` | Seats pods, and opens machines. |
 //! | `repack`, `balance` | Propose a cheaper layout, and one that is shared among similar groups. |
+//! | `rehearsal` | Prefers a plainer mix where that ends cheaper under the real scheduler. |
 //! | `layout` | Replays, trims and adopts layouts. |
 
 mod allowance;
@@ -21,13 +22,16 @@ mod layout;
 mod order;
 mod priority;
 mod queue;
+mod rehearsal;
 mod repack;
 mod strategy;
 
 pub(crate) use allowance::GrowthAllowance;
+pub(crate) use balance::similar_groups;
 pub(crate) use bars::Bars;
 use layout::{Layout, Machine};
 pub(crate) use order::packing_order;
+pub(crate) use priority::ranks;
 use simulator::{Mark, NodeId, PodId, Shelf, Simulator};
 
 use crate::{

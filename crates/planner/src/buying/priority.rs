@@ -7,7 +7,7 @@ use model::{ObjectKey, document, well_known::PRIORITY_CONFIG_MAP};
 use regex_lite::Regex;
 
 use crate::{
-    PriorityProblem,
+    Expander, PriorityProblem,
     index::{ByGroup, GroupIdx},
     view::View,
 };
@@ -49,6 +49,11 @@ impl Priorities {
         }
         options.retain(|group| ranks[*group] == best);
     }
+}
+
+/// Each group's rank, if the priority expander is in use and has a ranking. A group that matches nothing ranks last.
+pub(crate) fn ranks(view: &View) -> Option<ByGroup<Option<i64>>> {
+    if view.config.scale_up.expanders.contains(&Expander::Priority) { Priorities::read(view).ranks.ok() } else { None }
 }
 
 fn rank(view: &View, text: &str) -> Result<ByGroup<Option<i64>>, String> {

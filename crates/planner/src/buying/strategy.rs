@@ -95,12 +95,12 @@ impl Buyer<'_, '_> {
         Some(open.iter().copied().filter(|group| held(*group) >= most).collect())
     }
 
-    fn price(&self) -> f64 {
+    pub(super) fn price(&self) -> f64 {
         self.layout.machines.iter().map(|machine| self.view.groups[machine.group].price).sum()
     }
 
     /// The greedy pass adds machines as it goes, but pods must also fit when all of them are there from the start.
-    fn buy_until_stable(&mut self, pods: &[PodId], groups: &[GroupIdx], expanders: &[Expander]) {
+    pub(super) fn buy_until_stable(&mut self, pods: &[PodId], groups: &[GroupIdx], expanders: &[Expander]) {
         const MAX_ROUNDS: usize = 8;
         for _ in 0..MAX_ROUNDS {
             let machines_before = self.layout.machines.len();

@@ -1,9 +1,11 @@
 //! Which pods keep their node.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use model::{Cluster, Kind, Node, ObjectKey, Pod, Role, SafeToEvict, Time};
 
-use super::budgets::Budgets;
+use super::{budgets::Budgets, jobs::JobEvictions, replicas::surging_deployment};
 use crate::{Blocker, Config, Stay};
 
 /// What it takes to empty a node that no pod keeps.
@@ -75,6 +77,7 @@ impl<'a> Blockers<'a> {
         }
         let mut needs = DrainNeeds::default();
         for pod in pods {
+            check_do_not_disrupt(node, pod, self.now).map_err(|blocker| Stay::Blocked { pod: pod.key(), blocker })?;
             if !holds_node(pod, self.config, self.now) {
                 continue;
             }
@@ -89,6 +92,7 @@ impl<'a> Blockers<'a> {
             needs.budgets.extend(budget.cloned());
             needs.moves_pods |= must_move(pod);
         }
+        JobEvictions::default().add(self.cluster, self.config, node, pods)?;
         Ok(needs)
     }
 
@@ -101,8 +105,22 @@ impl<'a> Blockers<'a> {
         if pod.policy.safe_to_evict != Some(SafeToEvict::Yes) {
             check_protections(self.config, self.now, pod, self.budgets.cover(pod))?;
         }
+        if surging_deployment(self.cluster, self.config, pod).is_some() {
+            return Ok(None);
+        }
         self.budgets.judge_eviction(pod)
     }
+}
+
+/// As in Karpenter, the annotation counts on a pod of any kind, until that pod is told to end.
+fn check_do_not_disrupt(node: &Node, pod: &Pod, now: Time) -> Result<(), Blocker> {
+    let Some(protection) = pod.policy.do_not_disrupt else { return Ok(()) };
+    // The duration counts from the pod's start, which was no earlier than either of these.
+    let until = (protection != Duration::MAX).then(|| pod.created.max(node.created) + protection);
+    if pod.is_terminating() || until.is_some_and(|until| until <= now) {
+        return Ok(());
+    }
+    Err(Blocker::DoNotDisrupt { until })
 }
 
 /// The pod's controller must exist, or nothing would bring the pod back. As in upstream, turning

@@ -1,10 +1,12 @@
 //! The tests of a node that need no simulation.
 
-use model::well_known::CORDONED;
+use model::{Pod, well_known::CORDONED};
 
 use super::{
     blockers::{Blockers, DrainNeeds},
-    claims::{Claims, check_schedulers},
+    claims::{Claims, check_crowding, check_schedulers, check_successors, crowded_out},
+    harm, jobs,
+    replicas::Replicas,
     utilization::{self, Measured},
 };
 use crate::{
@@ -21,6 +23,8 @@ pub(crate) struct Candidate {
     pub group: GroupIdx,
     pub utilization: Utilization,
     pub needs: DrainNeeds,
+    /// How much its drain disturbs, counted in ordinary evictions.
+    pub harm: f64,
     /// An earlier process began its removal, which goes on without further waiting.
     pub is_resumed: bool,
 }
@@ -54,6 +58,8 @@ pub(crate) struct Screen<'s, 'a> {
     view: &'s View<'a>,
     blockers: Blockers<'a>,
     claims: Claims<'a>,
+    replicas: Replicas<'a>,
+    crowded_out: Option<&'a Pod>,
 }
 
 impl<'s, 'a> Screen<'s, 'a> {
@@ -62,6 +68,8 @@ impl<'s, 'a> Screen<'s, 'a> {
             view,
             blockers: Blockers::new(view.cluster, view.config, view.now),
             claims: Claims::new(view.cluster, view.config),
+            replicas: Replicas::of(view.cluster),
+            crowded_out: crowded_out(view),
         }
     }
 
@@ -84,16 +92,32 @@ impl<'s, 'a> Screen<'s, 'a> {
         self.test_pods(index, group, measured.utilization)
     }
 
+    /// Money alone moves no running Job, and no node of a group that has opted out.
+    pub(crate) fn test_for_consolidation(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
+        let candidate = self.test_for_replacement(index)?;
+        if !self.view.groups[candidate.group].consolidates {
+            return Err(Stay::GroupOptsOut);
+        }
+        jobs::check_none_runs(self.view.config, self.view.cluster.pods_on(&self.view.nodes[index].node.name))?;
+        Ok(candidate)
+    }
+
     fn test_pods(&mut self, index: NodeIdx, group: GroupIdx, utilization: Utilization) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let pods = self.view.cluster.pods_on(&node.node.name);
         let needs = self.blockers.judge_node(node.node, pods)?;
         self.claims.check(node.node)?;
+        if let Some(waiting) = self.crowded_out {
+            check_crowding(self.view, waiting, node.node)?;
+        }
         // The pods of an unready node do not run where they are either.
         if !node.is_unready() {
             check_schedulers(self.view.memory, self.view.config, pods)?;
+            check_successors(self.view, pods)?;
         }
-        Ok(Candidate { node: index, group, utilization, needs, is_resumed: is_resumed(node) })
+        self.replicas.check(self.view.config, pods)?;
+        let harm = harm::of_drain(self.view, pods);
+        Ok(Candidate { node: index, group, utilization, needs, harm, is_resumed: is_resumed(node) })
     }
 }
 

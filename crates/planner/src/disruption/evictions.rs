@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use model::{Name, Pod, Role};
+use model::{Cluster, Name, Pod, Role};
 use serde::Serialize;
 
+use super::replicas::surging_deployment;
 use crate::{Config, PodRef, Removal, eviction_order};
 
 /// The longest that a drained machine is kept for DaemonSet pods that go last, so that they can flush what they hold.
@@ -57,6 +58,22 @@ pub struct PodEviction {
     pub wait: Duration,
     /// Whether the removal fails if the pod cannot be evicted or does not end.
     pub must_end: bool,
+    /// The Deployment that is restarted in place of the eviction, so that the pod's successor is ready first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub surge: Option<Name>,
+}
+
+/// Like [`plan_drain`], and also names the pods that `--surge-before-evict` applies to.
+pub fn plan_drain_in(cluster: &Cluster, removal: &Removal, pods: &[Pod], config: &Config) -> Drain {
+    let mut drain = plan_drain(removal, pods, config);
+    for pod in pods {
+        if let Some(deployment) = surging_deployment(cluster, config, pod)
+            && let Some(eviction) = drain.waves.iter_mut().flatten().find(|eviction| eviction.pod.key == pod.key())
+        {
+            eviction.surge = Some(deployment.clone());
+        }
+    }
+    drain
 }
 
 /// The drain of a removal's node, given the pods that are on it.
@@ -113,7 +130,7 @@ impl EvictionRules {
             grace = capped(pod.policy.grace, own_cap);
             wait = grace;
         }
-        PodEviction { pod: pod.into(), is_terminating: pod.is_terminating(), grace, wait, must_end }
+        PodEviction { pod: pod.into(), is_terminating: pod.is_terminating(), grace, wait, must_end, surge: None }
     }
 
     /// The highest band at or below the pod's priority, or else the lowest. `None` if there are no bands.

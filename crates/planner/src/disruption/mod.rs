@@ -10,9 +10,12 @@ mod candidates;
 mod claims;
 mod evacuation;
 mod evictions;
+mod harm;
+mod jobs;
 mod pacing;
 mod recheck;
 pub(crate) mod rehearsal;
+mod replicas;
 mod utilization;
 
 pub(crate) use allowance::RemovalAllowance;
@@ -20,9 +23,13 @@ pub use blockers::holds_node;
 pub(crate) use candidates::{Candidate, Screen, Screening};
 pub use evacuation::eviction_order;
 pub(crate) use evacuation::{Evacuator, evict};
-pub use evictions::{Drain, EvictionRules, PodEviction, PriorityBand, must_end_first, plan_drain, uses_volumes};
+pub use evictions::{
+    Drain, EvictionRules, PodEviction, PriorityBand, must_end_first, plan_drain, plan_drain_in, uses_volumes,
+};
+pub(crate) use harm::price_of_average_pod;
 pub(crate) use pacing::Pacing;
 pub use recheck::{recheck, recheck_deletion};
+pub use replicas::Replicas;
 
 use crate::{
     Removal, RemovalCause, Stay,

@@ -10,10 +10,10 @@ use super::{
     Evacuator,
     blockers::{Blockers, must_move},
     claims::{Claims, check_schedulers},
-    holds_node,
+    holds_node, jobs,
 };
 use crate::{
-    Blocker, Config, Host, Memory, Removal, Stay,
+    Blocker, Config, Host, Memory, Removal, RemovalCause, Stay,
     demand::Demand,
     index::NodeIdx,
     memory::RemovalStage,
@@ -41,6 +41,9 @@ pub fn recheck(
         return Err(Stay::Blocked { pod, blocker: Blocker::NotSafeToEvict });
     }
     Claims::new(cluster, config).check(node)?;
+    if removal.cause == RemovalCause::Consolidation {
+        jobs::check_none_runs(config, pods)?;
+    }
     if node.ready {
         check_schedulers(memory, config, pods)?;
     }

@@ -15,6 +15,7 @@ mod replacements;
 mod reports;
 mod saved;
 mod shift;
+mod successors;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +30,7 @@ pub(crate) use increase::{IncreaseEvent, IncreaseState, IncreaseStep};
 pub(crate) use machine::{MachineEvidence, MachineState, Unregistered};
 use model::{Name, ObjectKey, Time};
 pub(crate) use outcomes::{
-    Doubt, FIRST_PAUSE, Lesson, Outcomes, PodKind, PodKinds, SchedulerMemory, Setback, Unpredictable,
+    Culprit, Doubt, FIRST_PAUSE, Lesson, Outcomes, PodKind, PodKinds, SchedulerMemory, Setback, Unpredictable,
 };
 pub(crate) use reading::Reading;
 pub(crate) use replacements::{ActiveReplacement, ReplacementCause, ReplacementMemory};
@@ -37,6 +38,7 @@ pub use reports::{Answer, Blame};
 use serde::{Deserialize, Serialize};
 pub(crate) use shift::ClusterTime;
 use shift::Shift;
+use successors::LateSuccessor;
 
 saved_structs! {
     /// What one decision leaves for the next.
@@ -57,6 +59,10 @@ saved_structs! {
         /// The nodes that had marks of ours while they were in a group, for as long as they keep any.
         marked: BTreeSet<Name>,
         schedulers: SchedulerMemory,
+        late_successors: Vec<LateSuccessor>,
+        /// The node that each pending pod is steered to. After a restart the pods' nominations tell of them.
+        #[serde(skip)]
+        steered: BTreeMap<ObjectKey, Name>,
         cooldowns: Cooldowns,
         #[serde(rename = "consolidation")]
         replacements: ReplacementMemory,

@@ -19,7 +19,7 @@ pub(crate) struct Inventory<'a> {
     pub nodes: ByNode<MatchedNode<'a>>,
     pub groups: ByGroup<MatchedGroup<'a>>,
     neighbours: OnceCell<Neighbours<'a>>,
-    wanted_labels: OnceCell<BTreeSet<&'a Name>>,
+    wanted_labels: OnceCell<BTreeSet<&'a str>>,
 }
 
 pub(crate) struct MatchedNode<'a> {
@@ -81,7 +81,7 @@ impl<'a> Inventory<'a> {
     }
 
     /// Whether some pod without a node needs a label with this key.
-    pub(super) fn is_label_wanted(&self, key: &Name) -> bool {
+    pub(crate) fn is_label_wanted(&self, key: &str) -> bool {
         self.wanted_labels.get_or_init(|| wanted_labels::of(self.cluster)).contains(key)
     }
 

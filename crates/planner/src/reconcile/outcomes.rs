@@ -32,6 +32,7 @@ pub(super) fn expire(inventory: &Inventory, memory: &mut Memory) {
         }
     }
     memory.schedulers.unpredictable.retain(|pods| now < pods.until);
+    memory.late_successors.retain(|late| late.is_remembered(now));
 }
 
 /// Drops the arrivals that have helped or gone. A node that has helped ends its group's setbacks for those pods, even

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashSet;
-use model::{Cluster, Name, ObjectKey, PodClass, Requirement};
+use model::{Cluster, ObjectKey, PodClass, Requirement};
 
 /// The keys that some pod without a node selects by, spreads by, or needs for a volume.
-pub(super) fn of(cluster: &Cluster) -> BTreeSet<&Name> {
+pub(super) fn of(cluster: &Cluster) -> BTreeSet<&str> {
     let mut keys = BTreeSet::new();
     let mut seen = HashSet::default();
     for class in cluster.unbound_pods.values().map(|pod| &*pod.class) {
@@ -14,9 +14,9 @@ pub(super) fn of(cluster: &Cluster) -> BTreeSet<&Name> {
             continue;
         }
         let requirements = class.node_rules.label_requirements().chain(of_volumes(cluster, class));
-        keys.extend(requirements.filter(|requirement| !requirement.admits(None)).map(|requirement| &requirement.key));
-        keys.extend(class.spread.iter().map(|spread| &spread.key));
-        keys.extend(class.affinity.iter().map(|term| &term.key));
+        keys.extend(requirements.filter(|requirement| !requirement.admits(None)).map(|requirement| &*requirement.key));
+        keys.extend(class.spread.iter().map(|spread| &*spread.key));
+        keys.extend(class.affinity.iter().map(|term| &*term.key));
     }
     keys
 }

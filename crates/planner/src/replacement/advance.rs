@@ -120,7 +120,7 @@ fn check_again(disruption: &mut Disruption, old_nodes: &[NodeIdx], cause: Remova
     let mut allowance = disruption.allowance.clone();
     let mut candidates = Vec::new();
     for &node in old_nodes {
-        let candidate = screen.test_for_replacement(node).ok()?;
+        let candidate = screen.test_for_consolidation(node).ok()?;
         if candidate.needs.awaits.is_some() {
             return None;
         }

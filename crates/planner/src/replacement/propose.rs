@@ -17,13 +17,13 @@ use crate::{
     memory::{ReplacementCause, ReplacementMemory},
     scale_up::Growth,
     view::View,
-    world::NEW,
+    world::{NEW, ORDERED},
 };
 
 /// How many replacements may follow one another that aim at no lower bill for the same workload.
 const MAX_REPEATS: u32 = 2;
 
-/// Adds a proposal to `replacing`, unless that has a replacement to tell of already or pods are waiting.
+/// Adds a proposal to `replacing`, unless that has a replacement to tell of already.
 /// `unneeded` has the group of each node that scale-down will remove. `None` if `stop` cut the search short.
 pub(crate) fn propose(
     disruption: &mut Disruption,
@@ -37,7 +37,7 @@ pub(crate) fn propose(
     // A node's timer runs only for as long as it is proposed without a break.
     let proposed_before = std::mem::take(&mut replacing.memory.proposed);
     let Some(config) = &view.config.consolidation else { return Some(replacing) };
-    if replacing.status.is_some() || !is_calm(demand, growth) {
+    if replacing.status.is_some() || !growth.scale_ups.is_empty() {
         return Some(replacing);
     }
 
@@ -50,7 +50,9 @@ pub(crate) fn propose(
         Err(CutShort) => return None,
     };
     // What is already on order there may be for these very pods.
-    if proposal.machines.iter().any(|group| view.groups[*group].on_order() > 0) {
+    if proposal.machines.iter().any(|group| view.groups[*group].on_order() > 0)
+        || is_wanted_by_waiting_pod(disruption, demand, &proposal)
+    {
         return Some(replacing);
     }
 
@@ -70,13 +72,14 @@ pub(crate) fn propose(
     Some(replacing)
 }
 
-/// Whether nothing is being bought, and no pod that delays a replacement is about to land.
-fn is_calm(demand: &Demand, growth: &Growth) -> bool {
-    // A pod that may buy and got no seat fits no group, so waiting for it would be in vain.
-    let delaying_buyers = demand.with(|rights| rights.delays_replacement && rights.buys);
-    growth.scale_ups.is_empty()
-        && !growth.seats.iter().any(|seat| delaying_buyers.binary_search(&seat.pod).is_ok())
-        && demand.with(|rights| rights.delays_replacement && !rights.buys).is_empty()
+/// Whether a pod that waits for a machine on order could take room that the proposal counts on. Other pending pods have
+/// their seats in its rehearsal, or fit nowhere.
+fn is_wanted_by_waiting_pod(disruption: &mut Disruption, demand: &Demand, proposal: &Proposal) -> bool {
+    let sim = &mut disruption.world.sim;
+    demand.with(|rights| rights.delays_replacement).into_iter().any(|pod| {
+        sim.node_of(pod).is_some_and(|node| sim.shelf(node) == ORDERED)
+            && proposal.machines.iter().any(|group| sim.suits(pod, group.shape()))
+    })
 }
 
 fn bill_after_removals(view: &View, unneeded: impl Iterator<Item = GroupIdx>) -> f64 {

@@ -1,13 +1,14 @@
 //! Finds the nodes that can all go together.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use model::Time;
 
 use crate::{
     RemovalCause, Stay,
+    buying::similar_groups,
     disruption::{Candidate, Departure, Disruption},
-    index::{ByGroup, ByNode},
+    index::{ByGroup, ByNode, GroupIdx, NodeIdx},
     view::View,
 };
 
@@ -23,7 +24,11 @@ pub(super) fn run(
     stop: &dyn Fn() -> bool,
 ) -> Option<Vec<Departure>> {
     let view = disruption.view;
-    candidates.sort_by_cached_key(|candidate| Rank::of(view, candidate));
+    candidates.sort_by_cached_key(|candidate| Rank::of(view, candidate, 0));
+    if view.config.scale_up.balancing.is_some() {
+        let turns = turns_in_balance(view, &candidates);
+        candidates.sort_by_cached_key(|candidate| Rank::of(view, candidate, turns[&candidate.node]));
+    }
     loop {
         let mark = disruption.world.sim.mark();
         let evacuator = disruption.evacuator.clone();
@@ -66,16 +71,19 @@ struct Rank {
     /// A cordoned node is of no use to new pods, so where only some nodes can go it should be among them.
     takes_pods: bool,
     moves_pods: bool,
+    /// Among similar groups, how many nodes the largest would have more than its own by the time that it goes.
+    turn_in_balance: u32,
     /// Earlier findings come before new ones, so that their timers run on.
     has_no_timer: bool,
     unneeded_since: Option<Time>,
     /// The bits of a positive number sort as the number does.
+    harm_for_money: u64,
     load_for_money: u64,
     price: Reverse<u64>,
 }
 
 impl Rank {
-    fn of(view: &View, candidate: &Candidate) -> Self {
+    fn of(view: &View, candidate: &Candidate, turn_in_balance: u32) -> Self {
         let node = &view.nodes[candidate.node];
         let price = view.groups[candidate.group].price;
         let unneeded_since = view.memory.unneeded.get(&node.node.name).copied();
@@ -85,12 +93,30 @@ impl Rank {
             is_ready: !node.is_unready(),
             takes_pods: !node.node.unschedulable,
             moves_pods: candidate.needs.moves_pods,
+            turn_in_balance,
             has_no_timer: unneeded_since.is_none(),
             unneeded_since,
+            harm_for_money: (candidate.harm / price.max(1e-9)).to_bits(),
             load_for_money: (candidate.utilization.ratio / price.max(1e-9)).to_bits(),
             price: Reverse(price.to_bits()),
         }
     }
+}
+
+/// Similar groups give up their nodes in turns, the largest first. `candidates` are in the order of their other merits.
+fn turns_in_balance(view: &View, candidates: &[Candidate]) -> BTreeMap<NodeIdx, u32> {
+    let mut next_turns: BTreeMap<GroupIdx, u32> = BTreeMap::new();
+    let mut turns = BTreeMap::new();
+    for candidate in candidates {
+        let size = |group: GroupIdx| view.staying_count(group);
+        let next = next_turns.entry(candidate.group).or_insert_with(|| {
+            let largest = similar_groups(view, candidate.group).into_iter().map(size).max().unwrap_or(0);
+            largest.saturating_sub(size(candidate.group))
+        });
+        turns.insert(candidate.node, *next);
+        *next += 1;
+    }
+    turns
 }
 
 fn try_without(disruption: &mut Disruption, candidate: &Candidate) -> Result<Departure, Stay> {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use model::{Failure, Name, Node, Pod, Role, Time};
+use model::{Failure, Name, Pod, Role, Time};
 use simulator::{NodeId, PodId, Refusal, Simulator};
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     ScaleUpFailure,
     index::{ByGroup, GroupIdx, NodeIdx},
-    memory::{Lesson, Outcomes, PodKind},
+    memory::{Culprit, Lesson, Outcomes, PodKind},
     reconcile::NodeState,
     view::View,
     world::{LIVE, Seat},
@@ -49,6 +49,7 @@ struct LetDown {
     kind: PodKind,
     /// What the simulator or the scheduler has against it there.
     why: String,
+    is_refused: bool,
 }
 
 struct InVain {
@@ -142,7 +143,8 @@ impl Waiting {
             if came_too_late || !was_expected {
                 continue;
             }
-            let why = if self.shunned.contains(&node.in_sim()) && sim.node_of(pod).is_some() {
+            let is_refused = self.shunned.contains(&node.in_sim()) && sim.node_of(pod).is_some();
+            let why = if is_refused {
                 format!("its scheduler refuses it: {}", words_on(view, sim.pod(pod)))
             } else if sim.node_of(pod).is_none()
                 && let Some(refusal) = sim.refusal(pod, node.in_sim())
@@ -152,7 +154,7 @@ impl Waiting {
             } else {
                 continue;
             };
-            let_down.push(LetDown { pod, kind, why });
+            let_down.push(LetDown { pod, kind, why, is_refused });
         }
         let_down
     }
@@ -174,11 +176,11 @@ impl Verdicts {
         let mut recorded = BTreeSet::new();
         for InVain { node, let_down } in in_vain {
             let node = view.nodes[*node].node;
-            for LetDown { pod, kind, why } in let_down.iter().filter(|let_down| recorded.insert(let_down.kind)) {
+            for LetDown { pod, kind, why, is_refused } in let_down.iter().filter(|one| recorded.insert(one.kind)) {
                 let pod = sim.pod(*pod);
                 let cause = format!("node {} did not take pod {}: {why}", node.name, pod.key());
-                let excused = may_be_bad_luck(view, index, in_vain, pod);
-                let setback = self.outcomes[index].set_back(*kind, node, &cause, excused, view.now);
+                let culprit = if *is_refused { Culprit::Group } else { culprit(view, index, in_vain, pod) };
+                let setback = self.outcomes[index].set_back(*kind, node, &cause, culprit, view.now);
                 first_cause.get_or_insert(cause);
                 if setback.pauses > 0 {
                     let known = || group.memory.template.lesson.clone().unwrap_or_default();
@@ -200,15 +202,24 @@ impl Verdicts {
     }
 }
 
-/// Whether other pods got to all the nodes first, or there is one faulty node among siblings that would hold the pod.
-fn may_be_bad_luck(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> bool {
-    let is_taken = |node: &Node| {
-        would_hold(node, pod)
-            && view.cluster.pods_on(&node.name).iter().any(|other| other.policy.role == Role::Ordinary)
+fn culprit(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> Culprit {
+    let are_all_taken = |by_expendable: bool| {
+        in_vain.iter().map(|vain| view.nodes[vain.node].node).all(|node| {
+            let mut others = view.cluster.pods_on(&node.name).iter().filter(|pod| pod.policy.role == Role::Ordinary);
+            would_hold(node, pod) && others.any(|other| view.config.pods.is_expendable(other) == by_expendable)
+        })
     };
-    if in_vain.iter().all(|vain| is_taken(view.nodes[vain.node].node)) {
-        return true;
+    if are_all_taken(false) || is_one_faulty_node(view, group, in_vain, pod) {
+        Culprit::Luck
+    } else if pod.class.never_preempts && are_all_taken(true) {
+        Culprit::ExpendablePods
+    } else {
+        Culprit::Group
     }
+}
+
+/// Whether the only node that was in vain has siblings that would hold the pod.
+fn is_one_faulty_node(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> bool {
     let [only] = in_vain else { return false };
     let mut siblings = view.groups[group].members.iter().map(|member| &view.nodes[*member]);
     !would_hold(view.nodes[only.node].node, pod)

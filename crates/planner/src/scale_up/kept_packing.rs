@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use model::{Name, PodClass};
 use simulator::{NodeId, PodId, ProfileId, Simulator};
 
 use crate::{
+    Nomination,
     fingerprint::fingerprint,
     index::ByGroup,
     memory::{Bin, PodCount},
@@ -42,11 +43,15 @@ struct Reserved {
 }
 
 impl Hints {
-    /// Hands each group's remembered bins to its machines on order, in their order.
+    /// Hands each group's remembered bins to its machines on order, in their order. A node that pods were steered to
+    /// has had its bin.
     pub(super) fn recall(view: &View, world: &World) -> Self {
         let mut on_order: ByGroup<Vec<NodeId>> = view.groups.iter().map(|_| Vec::new()).collect();
+        let steered_to: HashSet<&Name> = view.memory.steered.values().collect();
         for node in (0..world.sim.node_count()).map(NodeId).filter(|node| world.sim.shelf(*node) == ORDERED) {
-            if let Some(group) = world.group_of(view, node) {
+            if let Some(group) = world.group_of(view, node)
+                && !is_among(view, node, &steered_to)
+            {
                 on_order[group].push(node);
             }
         }
@@ -79,12 +84,18 @@ impl Hints {
     }
 }
 
-/// For each group, what these seats put on its machines that are not live yet.
-pub(super) fn describe(view: &View, world: &mut World, seats: &[Seat]) -> BTreeMap<Name, Vec<Bin>> {
+/// For each group, what these seats put on its machines that are not live yet, and that no pod is steered to.
+pub(super) fn describe(
+    view: &View,
+    world: &mut World,
+    seats: &[Seat],
+    nominations: &[Nomination],
+) -> BTreeMap<Name, Vec<Bin>> {
+    let steered_to: HashSet<&Name> = nominations.iter().map(|nomination| &nomination.node).collect();
     let mut fingerprints = Fingerprints::default();
     let mut contents: BTreeMap<NodeId, BTreeMap<u32, u32>> = BTreeMap::new();
     for &Seat { pod, node } in seats {
-        if world.sim.shelf(node) != LIVE {
+        if world.sim.shelf(node) != LIVE && !is_among(view, node, &steered_to) {
             *contents.entry(node).or_default().entry(fingerprints.of(&mut world.sim, pod)).or_default() += 1;
         }
     }
@@ -100,4 +111,8 @@ pub(super) fn describe(view: &View, world: &mut World, seats: &[Seat]) -> BTreeM
         }
     }
     packing
+}
+
+fn is_among(view: &View, node: NodeId, names: &HashSet<&Name>) -> bool {
+    view.node_behind(node).is_some_and(|node| names.contains(&node.node.name))
 }

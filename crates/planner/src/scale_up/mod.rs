@@ -22,10 +22,12 @@ use setbacks::Setbacks;
 use simulator::{NodeId, PodId, Simulator};
 
 use crate::{
-    Effort, IgnoreReason, Ignored, Placement, PriorityProblem, ScaleUp, ScaleUpCause, ScaleUpFailure, Unschedulable,
+    Effort, IgnoreReason, Ignored, Nomination, Placement, PriorityProblem, ScaleUp, ScaleUpCause, ScaleUpFailure,
+    Unschedulable,
     buying::{Buyer, GrowthAllowance, packing_order},
     demand::Demand,
     memory::Startup,
+    steering,
     view::{GroupView, View},
     world::{LIVE, LazyWorld, ORDERED, Seat, World},
 };
@@ -43,6 +45,7 @@ pub(crate) struct Growth {
     pub seats: Vec<Seat>,
     /// The same seats, as a plan names them.
     pub placements: Vec<Placement>,
+    pub nominations: Vec<Nomination>,
     pub unschedulable: Vec<Unschedulable>,
     /// The pods that may buy, but do not: their scheduler refuses them, or is still filling new nodes.
     pub ignored: Vec<Ignored>,
@@ -102,8 +105,9 @@ pub(crate) fn decide<'a>(view: &View<'a>, demand: &Demand, world: &mut LazyWorld
         world.sim.unplace(seat.pod);
     }
     world.keep_new_machines(view);
+    let nominations = steering::nominations(view, &world.sim, &seats);
     let notes = GrowthNotes {
-        packing: kept_packing::describe(view, world, &seats),
+        packing: kept_packing::describe(view, world, &seats, &nominations),
         outcomes: notes::with_expectations(view, world, &seats, &mut kinds, verdicts.outcomes),
         lessons: verdicts.lessons,
         schedulers: refusals.into_memory(),
@@ -111,6 +115,7 @@ pub(crate) fn decide<'a>(view: &View<'a>, demand: &Demand, world: &mut LazyWorld
     Growth {
         scale_ups: scale_ups(view, world, &for_minimums, &allowance),
         placements: world.placements(&seats),
+        nominations,
         seats,
         unschedulable,
         ignored,
@@ -131,6 +136,10 @@ fn seat_without_buying(
     let mut pods = pods.to_vec();
     if !refusals.is_empty() {
         pods.sort_by_cached_key(|pod| refusals.is_refused(kinds.of(buyer.sim.pod(*pod))));
+    }
+    if buyer.view.config.scale_up.steer_pods {
+        // A nominated pod has the first claim on its node, also once that is ready.
+        buyer.seat_all(&pods, |buyer, pod| steering::last_node(buyer.view, buyer.sim, pod));
     }
     buyer.seat_all(&pods, |buyer, pod| buyer.sim.first_fit(pod, LIVE).or_else(|| hints.take(buyer.sim, pod)));
     buyer.fill_room(&pods);
@@ -171,6 +180,7 @@ fn buy(buyer: &mut Buyer, pods: &[PodId], setbacks: &Setbacks, on_order: &[NodeI
     if unseated.is_empty() {
         return;
     }
+    let before = buyer.layout.clone();
     buyer.bars = setbacks.bars();
     buyer.buy(pods, &view.config.scale_up.expanders);
     let on_trial = setbacks.begin_trials(buyer.sim, &mut buyer.bars);
@@ -185,6 +195,7 @@ fn buy(buyer: &mut Buyer, pods: &[PodId], setbacks: &Setbacks, on_order: &[NodeI
     let may_fit_order = pending_count <= FEW_PODS
         || unseated.iter().any(|pod| buyer.sim.node_of(*pod).is_some() && was_ordered_for(view, buyer.sim, *pod));
     buyer.repack(if may_fit_order { on_order } else { &[] }, 1.0);
+    buyer.suit_scheduler(pods, &before);
     if let Some(balancing) = &view.config.scale_up.balancing {
         buyer.balance(balancing);
     }

@@ -3,9 +3,12 @@
 mod health;
 mod prices;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use model::{Cloud, Cluster, Group, Instance, Name, Node, Time};
+use model::{
+    Cloud, Cluster, Group, Instance, Name, Node, Time,
+    well_known::{HOSTNAME, OWN_NAME},
+};
 pub(crate) use prices::estimate;
 use simulator::NodeId;
 
@@ -57,6 +60,8 @@ pub(crate) struct GroupView<'a> {
     /// Per node and hour.
     pub price: f64,
     pub is_price_estimated: bool,
+    /// Whether consolidation may replace its nodes, and buy more.
+    pub consolidates: bool,
     pub cleanup: Option<Cleanup>,
     /// Why it cannot grow, cluster limits aside.
     pub skip: Option<Skip>,
@@ -93,6 +98,7 @@ impl<'a> View<'a> {
                 new_node: observed.new_node,
                 price: prices.by_group[index].hourly,
                 is_price_estimated: prices.by_group[index].is_estimated,
+                consolidates: matched.spec.and_then(|spec| spec.consolidate).unwrap_or(true),
                 cleanup: observed.cleanup,
                 skip,
             });
@@ -125,6 +131,12 @@ impl<'a> View<'a> {
     /// Whether the node is in removal, or going.
     pub(crate) fn is_leaving(&self, node: &NodeView) -> bool {
         node.state == NodeState::Going || self.is_in_removal(node.node)
+    }
+
+    /// How many machines a group has once the removals under way are done.
+    pub(crate) fn staying_count(&self, group: GroupIdx) -> u32 {
+        let group = &self.groups[group];
+        group.size.target.saturating_sub(self.memory.draining(group.id()).count() as u32)
     }
 
     /// The hourly price of every group at its target.
@@ -179,7 +191,7 @@ fn node_views<'a>(observed: &Observed<'a>) -> ByNode<NodeView<'a>> {
     let mut views = ByNode::with_capacity(observed.node_states.len());
     for (matched, &state) in observed.inventory.nodes.iter().zip(&observed.node_states) {
         let stand_in = match matched.group.map(|group| &observed.groups[group].new_node) {
-            Some(Ok(new)) if state == NodeState::Starting => Some(stand_in(matched.node, new)),
+            Some(Ok(new)) if state == NodeState::Starting => Some(stand_in(&observed.inventory, matched.node, new)),
             _ => None,
         };
         views.push(NodeView {
@@ -194,10 +206,15 @@ fn node_views<'a>(observed: &Observed<'a>) -> ByNode<NodeView<'a>> {
     views
 }
 
-/// The group's next node, with the name of a starting one and the labels and resources that it shows already.
-fn stand_in(starting: &Node, new: &NewNode) -> Node {
+/// The group's next node, with the name of a starting one and the labels that it shows already.
+///
+/// In its size, and in the labels that pending pods ask for, it stays what it was bought as until it has been judged.
+/// Otherwise each node that differs would lose its pods as it registers, and another would be bought for them.
+fn stand_in(inventory: &Inventory, starting: &Node, new: &NewNode) -> Node {
+    let mut shown = starting.labels.clone();
+    let was_promised = |key: &str| new.node.labels.get(key).is_some_and(|value| value != OWN_NAME);
+    shown.retain(|key, _| key == HOSTNAME || !(was_promised(key) && inventory.is_label_wanted(key)));
     let mut node = Node { name: starting.name.clone(), ..new.node.clone() };
-    node.labels.overlay(&starting.labels);
-    Arc::make_mut(&mut node.allocatable).overlay(&starting.allocatable);
+    node.labels.overlay(&shown);
     node
 }

@@ -1,8 +1,10 @@
 //! Single decisions, and short runs of them, on small clusters. Every plan also goes through the checker.
 
 mod budgets;
+mod calm;
 mod choosing;
 mod evictions;
+mod jobs;
 mod never_preempting;
 mod orders;
 mod outcomes;
@@ -10,6 +12,7 @@ mod removing;
 mod replacing;
 mod saved_state;
 mod scene;
+mod steering;
 mod storage;
 mod templates;
 mod upkeep;

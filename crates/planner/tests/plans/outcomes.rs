@@ -6,7 +6,7 @@ use model::GroupSpec;
 use planner::{Answer, Blocker, FUTILE, IgnoreReason, NoScaleUp, Plan, Skip, Stay};
 use serde_json::{Value, json};
 
-use crate::scene::{MINUTE, Scene, bought, group, removed, stay};
+use crate::scene::{MINUTE, Scene, blocker, bought, group, removed, stay};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -83,6 +83,37 @@ fn an_expendable_pod_on_the_new_node_is_no_help() {
     scene.bind("pod-2", "n1");
     let plan = scene.plan();
     assert_eq!((bought(&plan), failure_codes(&plan)), (vec![], vec![FUTILE]));
+}
+
+#[test]
+fn a_starting_node_that_differs_holds_its_pods_until_it_has_been_judged() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.config.groups = stated("{allocatable: {cpu: 8}, labels: {disk: ssd}}");
+    scene.pods(1, "6", json!({"spec": {"nodeSelector": {"disk": "ssd"}}}));
+    assert_eq!(scene.buy_after(SECOND), 1);
+    let starting = json!({
+        "metadata": {"labels": {"disk": "hdd"}},
+        "status": {"allocatable": {"cpu": "8"}, "conditions": [{"type": "Ready", "status": "False"}]},
+    });
+    scene.young_node("a", "n1", starting);
+    assert_eq!(scene.buy_after(SECOND), 0);
+}
+
+#[test]
+fn expendable_pods_keep_the_nodes_that_they_take_from_a_pod_that_never_preempts_while_it_tries_again() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.pods(1, "3", json!({"spec": {"preemptionPolicy": "Never"}}));
+    for name in ["n1", "n2", "n3", "n4"] {
+        assert_eq!(scene.buy_after(SECOND), 1, "{name}");
+        if name != "n1" {
+            assert!(matches!(blocker(&scene.plan(), "n1"), Some(Blocker::WouldCrowdOut { .. })));
+        }
+        scene.now = scene.now + MINUTE;
+        scene.young_node("a", name, json!({}));
+        scene.pod_on(name, "2", json!({"spec": {"priority": -100}}));
+    }
+    assert_eq!(scene.buy_after(SECOND), 0, "there is no end of expendable pods");
+    assert_eq!(blocker(&scene.plan(), "n1"), None);
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Consolidation's calm.
+//! The steps of a replacement, and its pace.
+
+use std::sync::Arc;
 
 use model::Failure;
 use planner::*;
@@ -67,11 +69,25 @@ fn hours_and_the_hourly_cap_hold_it_back() {
 }
 
 #[test]
-fn pending_pods_and_young_nodes_come_first() {
-    let mut scene = oversized(ConsolidationConfig::default());
-    scene.pods(1, "1", json!({}));
-    assert_eq!(stage(&scene.plan_after(11 * MINUTE)), None);
+fn only_a_pod_that_could_take_its_new_nodes_holds_it_up() {
+    let begins_beside = |changes| {
+        let mut scene = oversized(ConsolidationConfig::default());
+        Arc::make_mut(&mut scene.snapshot.cloud.groups[0]).max = 1;
+        scene.snapshot.cloud.groups.push(Arc::new(group("other", 4, 3.0)));
+        scene.config.nodes.provision_time = 60 * MINUTE;
+        scene.group("other").target = 1;
+        scene.pod_on("old", "0", json!({"metadata": {"labels": {"app": "shy"}}}));
+        scene.pods(1, "1", changes);
+        stage(&scene.plan_after(11 * MINUTE)) == Some(ReplacementStage::Begun)
+    };
+    assert!(begins_beside(json!({"spec": {"nodeSelector": {"pool": "other"}}})));
+    let term = json!({"labelSelector": {"matchLabels": {"app": "shy"}}, "topologyKey": "kubernetes.io/hostname"});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    assert!(!begins_beside(json!({"spec": {"affinity": affinity}})));
+}
 
+#[test]
+fn a_young_node_is_left_alone() {
     let mut scene = oversized(ConsolidationConfig::default());
     scene.young_node("large", "old", json!({}));
     assert_eq!(stage(&scene.plan_after(9 * MINUTE)), None);

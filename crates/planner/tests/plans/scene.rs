@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use model::{decode::decode_value, *};
-use planner::{Answer, Config, Memory, Plan, Stay};
+use planner::{Answer, Blocker, Config, Memory, Plan, Stay};
 use serde_json::{Value, json};
 
 pub struct Scene {
@@ -35,7 +35,15 @@ pub fn stay<'p>(plan: &'p Plan, node: &str) -> Option<&'p Stay> {
     plan.survey.as_ref()?.staying.iter().find(|staying| &*staying.node == node).map(|staying| &staying.why)
 }
 
-fn merge(base: &mut Value, changes: Value) {
+/// What keeps a node, if a pod does.
+pub fn blocker<'p>(plan: &'p Plan, node: &str) -> Option<&'p Blocker> {
+    match stay(plan, node)? {
+        Stay::Blocked { blocker, .. } => Some(blocker),
+        _ => None,
+    }
+}
+
+pub fn merge(base: &mut Value, changes: Value) {
     match changes {
         Value::Object(fields) => fields.into_iter().for_each(|(key, value)| merge(&mut base[key], value)),
         value => *base = value,
@@ -103,7 +111,7 @@ impl Scene {
 
     /// Pods of one ReplicaSet, which are pending unless `changes` names a node.
     pub fn pods(&mut self, count: u32, cpu: &str, changes: Value) {
-        self.add(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "app"}, "spec": {"replicas": 2}}));
+        self.add(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "app"}}));
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "app", "controller": true});
         for _ in 0..count {
             self.serial += 1;

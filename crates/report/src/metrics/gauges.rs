@@ -132,6 +132,7 @@ fn stay_number(why: &Stay) -> u8 {
         | Stay::Halted { .. }
         | Stay::Starting
         | Stay::Receives { .. }
+        | Stay::GroupOptsOut
         | Stay::HeldForReplacement => 12,
         Stay::RecentlyFailed { .. } => 13,
         Stay::NoPlace { .. } => 14,

@@ -2,7 +2,7 @@
 
 use model::{
     ObjectKey,
-    well_known::{CPU, MEMORY, SAFE_TO_EVICT, SAFE_TO_EVICT_LOCAL_VOLUMES, SCALE_DOWN_DISABLED},
+    well_known::{CPU, DO_NOT_DISRUPT, MEMORY, SAFE_TO_EVICT, SAFE_TO_EVICT_LOCAL_VOLUMES, SCALE_DOWN_DISABLED},
 };
 use planner::{
     Blocker, Cooldown, CooldownCause, Removal, RemovalCause, Replacement, ReplacementStage, Stay, Utilization, Wait,
@@ -37,9 +37,8 @@ pub fn stay(why: &Stay) -> Why {
             Why::new(format!("its last removal failed, so it is left alone until {}", moment(*until)))
                 .fix("see the node's ScaleDownFailed event")
         }
-        Stay::DisabledByAnnotation => {
-            Why::new("an annotation disables its scale-down").fix(format!("remove {SCALE_DOWN_DISABLED} from the node"))
-        }
+        Stay::DisabledByAnnotation => Why::new("an annotation disables its scale-down")
+            .fix(format!("remove {SCALE_DOWN_DISABLED} or {DO_NOT_DISRUPT} from the node")),
         Stay::Protected => Why::new("the cloud protects its machine").fix("lift that protection in the cloud"),
         Stay::GroupProtected { cause } => {
             Why::new(format!("the cloud holds its group's machines for now: {}", truncated(cause, MAX_ERROR_BYTES)))
@@ -69,6 +68,8 @@ pub fn stay(why: &Stay) -> Why {
         Stay::NoPlace { pod, refusals } => no_place(pod, refusals),
         Stay::Receives { pod } => Why::new(format!("pod {pod} is expected to move to it")),
         Stay::HeldForReplacement => Why::new("a consolidation under way has bought nodes in its group"),
+        Stay::GroupOptsOut => Why::new("its group opts out of consolidation")
+            .fix("remove consolidate: false from its entry in --node-groups"),
         Stay::RestOfGroupStays => Why::new("its group can only go as a whole, and another of its nodes stays"),
     }
 }
@@ -119,6 +120,36 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
         Blocker::UnpredictableScheduler { scheduler, until } => (
             format!("is left alone until {}, since {scheduler} has refused a pod that seemed to fit", moment(*until)),
             "see the NotTriggerScaleUp events of the pods that it refused".to_owned(),
+        ),
+        Blocker::DoNotDisrupt { until } => (
+            match until {
+                Some(until) => format!("asks not to be disrupted until {}", moment(*until)),
+                None => "asks not to be disrupted".to_owned(),
+            },
+            format!("remove {DO_NOT_DISRUPT} from the pod"),
+        ),
+        Blocker::JobWouldFail { job } => (
+            format!("belongs to Job {job}, which an eviction could fail: it has a deadline, or too few retries left"),
+            format!("wait for the Job, have its podFailurePolicy ignore DisruptionTarget, or {annotate}"),
+        ),
+        Blocker::RunningJob { job } => (
+            format!("is at work for Job {job}, which is not moved to save money"),
+            format!("wait for the Job, or {annotate}"),
+        ),
+        Blocker::LastReadyReplica => {
+            ("is the last ready replica of its workload".to_owned(), "find out why the others are not ready".to_owned())
+        }
+        Blocker::SuccessorWasLate { until } => (
+            format!(
+                "is left alone until {}, since its workload's last successor was not ready in time",
+                moment(*until)
+            ),
+            "find out why its new pods do not turn ready, or raise --max-pod-eviction-time if they are only slow"
+                .to_owned(),
+        ),
+        Blocker::WouldCrowdOut { waiting } => (
+            format!("is expendable, and would take the node that is bought for {waiting}, which never preempts"),
+            "let that pod preempt, or give new nodes a startup taint until they are complete".to_owned(),
         ),
         Blocker::SeveralBudgets { budgets } => (
             format!(

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use cluster::{Api, ApiError, NodeEdit};
-use model::{Node, Pod, Time};
+use cluster::{Api, ApiError, NodeEdit, Rollout, RolloutEdit};
+use model::{Node, ObjectKey, Pod, PodState, Time};
 use tokio::time::sleep;
 
 use super::objects::node_of;
@@ -58,6 +58,18 @@ impl Api for Handle {
     async fn evict(&self, pod: &Pod, grace: Duration) -> Result<(), ApiError> {
         self.request(|world, sent| world.serve_eviction(pod, grace, sent)).await
     }
+
+    async fn nominate(&self, pod: &Pod, node: &str) -> Result<(), ApiError> {
+        self.request(|world, sent| {
+            world.serve_nomination(pod, node, sent);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn edit_rollout(&self, deployment: &ObjectKey, edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
+        self.request(|world, _| Ok(world.serve_rollout_edit(&deployment.name, edit))).await
+    }
 }
 
 impl World {
@@ -81,6 +93,18 @@ impl World {
             self.after_write();
         }
         Some(after)
+    }
+
+    fn serve_nomination(&mut self, asked: &Pod, node: &str, sent: Time) {
+        let Some(pod) = self.cluster.unbound_pods.get(&asked.key()).cloned() else { return };
+        if pod.uid != asked.uid || pod.state != PodState::Unschedulable {
+            return;
+        }
+        self.tell(Event::PodNominated { pod: &pod, node, sent });
+        // The scheduler does not try a pod again for this.
+        let had_changed = self.has_changed;
+        self.put_pod(Pod { state: PodState::Nominated(node.into()), ..pod });
+        self.has_changed = had_changed;
     }
 
     fn serve_eviction(&mut self, asked: &Pod, grace: Duration, sent: Time) -> Result<(), ApiError> {

@@ -4,6 +4,7 @@ mod api;
 mod budgets;
 mod kubelets;
 mod objects;
+mod rollouts;
 mod scheduler;
 mod volumes;
 mod watches;

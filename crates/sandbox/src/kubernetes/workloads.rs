@@ -4,12 +4,12 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use model::{
     ClaimUse, Controller, DaemonSet, Effect, Kind, Name, Node, NodeTerm, ObjectKey, Owner, Pod, PodClass, PodPolicy,
-    PodState, Requirement, Resources, Role, Selector, Toleration,
-    decode::Body,
+    PodState, Remark, Requirement, Resources, Role, Selector, Toleration,
+    decode::{Body, Decoded},
     well_known::{DEFAULT_SCHEDULER, UNSCHEDULABLE_TAINT},
 };
 
-use super::objects::node_of;
+use super::{objects::node_of, rollouts::Restarts};
 use crate::{Delay, World};
 
 /// Alike pods that a controller keeps up.
@@ -33,6 +33,8 @@ pub struct App {
     pub has_volume: bool,
     /// Its disruption budget.
     pub max_unavailable: Option<u32>,
+    /// A ReplicaSet is that of a Deployment with the default strategy, and can be restarted.
+    pub is_deployment: bool,
     /// How long a pod takes to turn ready, and to end if its grace period lets it.
     pub startup: Delay,
     pub shutdown: Delay,
@@ -56,6 +58,8 @@ impl App {
             scale_up_delay: Duration::ZERO,
             grace: Duration::from_secs(30),
             scheduler: DEFAULT_SCHEDULER.into(),
+            do_not_disrupt: None,
+            soft_rules: Vec::new(),
         };
         Self {
             name: name.into(),
@@ -67,6 +71,7 @@ impl App {
             refused_groups: Vec::new(),
             has_volume: false,
             max_unavailable: None,
+            is_deployment: false,
             startup: Delay::seconds(1, 5),
             shutdown: Delay::seconds(1, 5),
         }
@@ -90,11 +95,12 @@ impl App {
 }
 
 pub(crate) struct Workload {
-    app: App,
+    pub(super) app: App,
     /// Its pods share this one's class and policy, as decoded pods would.
     template: Pod,
     /// The class of a DaemonSet's bound pods, from which decoding drops the node rules.
     bound_class: Arc<PodClass>,
+    pub(super) restarts: Restarts,
 }
 
 impl World {
@@ -118,7 +124,7 @@ impl World {
         };
         let bound_class = Arc::new(PodClass { node_rules: Arc::default(), ..app.admitted_class() });
         let name = app.name.clone();
-        self.workloads.insert(name.clone(), Workload { app, template, bound_class });
+        self.workloads.insert(name.clone(), Workload { app, template, bound_class, restarts: Restarts::default() });
         self.publish_controller(&name);
         self.keep_replicas(&name);
     }
@@ -128,6 +134,13 @@ impl World {
         if let Some(workload) = self.workloads.get_mut(app) {
             workload.app.replicas = replicas;
             self.publish_controller(app);
+        }
+    }
+
+    /// Sets how long the app's pods take to turn ready from now on. Does nothing if there is no such app.
+    pub fn set_startup(&mut self, app: &str, startup: Delay) {
+        if let Some(workload) = self.workloads.get_mut(app) {
+            workload.app.startup = startup;
         }
     }
 
@@ -159,7 +172,16 @@ impl World {
             }
             _ => Body::Controller(Controller { replicas: Some(app.replicas) }),
         };
-        self.put(app.kind, app.key(), Some(body));
+        let may_surge = app.is_deployment && app.replicas == 1;
+        self.apply(Decoded {
+            kind: app.kind,
+            key: app.key(),
+            resource_version: String::new(),
+            node: None,
+            body: Some(body),
+            remark: may_surge.then(|| Remark::MaySurge { deployment: app.name.clone() }),
+            flaw: None,
+        });
     }
 
     pub(super) fn run_replica_controllers(&mut self) {
@@ -178,6 +200,7 @@ impl World {
     }
 
     fn keep_replica_set(&mut self, app: &str, replicas: usize) {
+        let replicas = replicas + self.roll_out(app);
         let present = self.pods_of(app).filter(|pod| !pod.is_terminating()).count();
         for _ in present..replicas {
             let pod = self.new_pod(app, None);

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A node that stays, and a node that is not needed and runs every pod of the apps. Returns the latter's name too.
-fn two_nodes(apps: &[App]) -> (World, Name) {
+pub fn two_nodes(apps: &[App]) -> (World, Name) {
     let mut world = world(0, [Pool::new(group("a", "a", 8))], apps.to_vec());
     let pods: Vec<String> = world.cluster().unbound_pods.values().map(|pod| pod.name.to_string()).collect();
     world.deploy(app("anchor", 1, 4500));
@@ -25,7 +25,7 @@ fn ending_in(name: &str, shutdown: u64) -> App {
 }
 
 /// Runs until only the node that stays is left.
-fn drain(mut world: World) -> Timeline {
+pub fn drain(mut world: World) -> Timeline {
     let timeline = Timeline::of(&mut world);
     Run::new(world).until("one machine is left", |run| run.world().machines().len() == 1);
     timeline
@@ -63,7 +63,7 @@ fn priority_bands_leave_in_turn_each_with_its_own_grace() {
 
 #[test]
 fn a_budget_lets_the_next_pod_go_once_the_last_is_ready_again() {
-    let web = App { startup: Delay::exactly(20), shutdown: Delay::exactly(1), ..app("web", 2, 100).with_budget(1) };
+    let web = App { startup: Delay::exactly(20), shutdown: Delay::exactly(1), ..app("web", 3, 100).with_budget(1) };
     let (world, _) = two_nodes(&[web]);
     let timeline = drain(world);
     assert!(timeline.has("refuse web-1"));

@@ -3,6 +3,7 @@
 
 mod apps;
 mod bad_plans;
+mod bill;
 mod buying;
 mod contract;
 mod control_plane;
@@ -15,4 +16,5 @@ mod removal;
 mod run;
 mod seeds;
 mod storm;
+mod successors;
 mod timeline;

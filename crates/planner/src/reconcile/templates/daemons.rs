@@ -103,6 +103,8 @@ fn static_pod(requests: &Resources) -> Pod {
         scale_up_delay: Default::default(),
         grace: Default::default(),
         scheduler: Name::default(),
+        do_not_disrupt: None,
+        soft_rules: Vec::new(),
     };
     Pod {
         name: Name::default(),

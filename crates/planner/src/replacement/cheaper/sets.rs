@@ -19,13 +19,13 @@ const MAX_RUN: usize = 3;
 const WORST: usize = 6;
 
 struct Rated {
-    /// What its pods would cost at best, as a share of its price.
+    /// What its pods would cost at best, with their evictions, as a share of its price.
     worth: f64,
     candidate: Candidate,
 }
 
 /// The nodes that may be replaced by machines of the `open` groups, most wasteful first.
-pub(super) fn candidates(disruption: &mut Disruption, open: &[GroupIdx]) -> Vec<Candidate> {
+pub(super) fn candidates(disruption: &mut Disruption, open: &[GroupIdx], eviction_price: f64) -> Vec<Candidate> {
     let view = disruption.view;
     let mut screen = Screen::new(view);
     let mut rated = Vec::new();
@@ -36,14 +36,15 @@ pub(super) fn candidates(disruption: &mut Disruption, open: &[GroupIdx]) -> Vec<
         {
             continue;
         }
-        let Ok(candidate) = screen.test_for_replacement(index) else { continue };
+        let Ok(candidate) = screen.test_for_consolidation(index) else { continue };
         let group = &view.groups[candidate.group];
         if candidate.needs.awaits.is_none()
             && !group.comes_whole()
             && disruption.check_not_receiving(&candidate).is_ok()
         {
             let least = least_cost_of_pods(view, &mut disruption.world.sim, index, open);
-            rated.push(Rated { worth: least.min(group.price) / group.price, candidate });
+            let worth = (least.min(group.price) + candidate.harm * eviction_price) / group.price;
+            rated.push(Rated { worth, candidate });
         }
     }
     rated.sort_by(|a, b| a.worth.total_cmp(&b.worth));

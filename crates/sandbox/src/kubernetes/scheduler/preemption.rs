@@ -44,7 +44,7 @@ impl Candidate<'_> {
 }
 
 impl World {
-    /// Gives a pod that fits no node its state. Returns whether any nomination has changed.
+    /// Gives a pod that fits no node its state. Returns whether a nomination has changed that matters to others.
     pub(super) fn preempt_for(&mut self, simulator: &mut Simulator, id: PodId) -> bool {
         let pod = simulator.pod(id);
         if pod.class.never_preempts {
@@ -59,7 +59,8 @@ impl World {
         self.random.shuffle(&mut candidates);
         let Some(chosen) = candidates.into_iter().min_by_key(Candidate::harm) else {
             self.put_pod(Pod { state: PodState::Unschedulable, ..pod.clone() });
-            return matches!(pod.state, PodState::Nominated(_));
+            // Room on a node that is not ready was of no use to other pods anyway.
+            return nominated_node(simulator, id).is_some_and(|node| simulator.node(node).ready);
         };
         let node = &simulator.node(chosen.node).name;
         // The simulator's copy of a pod that was bound in this pass does not show that.

@@ -14,6 +14,7 @@ use std::{
 
 use model::{Name, Node, Pod, PodState, Role, SafeToEvict, Snapshot, Time};
 use planner::{Plan, Repair, ReplacementStage};
+use report::Happening;
 use sandbox::{Event, Loss, Request, World, Write};
 pub use tally::{Excuse, Tally};
 
@@ -91,6 +92,10 @@ impl Judge {
                 self.check_leadership(world, sent);
                 self.check_eviction(world, pod, is_allowed);
             }
+            Event::PodNominated { sent, .. } => {
+                self.check_leadership(world, sent);
+                self.tally.count("nominations");
+            }
             Event::WriteSent(write) => self.judge_request(world, write),
             Event::WriteLands(write) => self.judge_landing(world, write),
             Event::MachineMade(machine) if machine.is_from_outside => self.surprise(world, &machine.group),
@@ -102,6 +107,7 @@ impl Judge {
                     self.fail(excuse, format!("a cancellation cost the machine {}", machine.name));
                 }
             }
+            Event::Reported(Happening::RemovalFailed { .. }) => self.tally.count("removals rolled back"),
             Event::PodPreempted { .. } => self.tally.count("preemptions"),
             _ => {}
         }
@@ -127,8 +133,10 @@ impl Judge {
             self.check_purchase(world, plan, snapshot);
         }
         for pod in snapshot.cluster.unbound_pods.values() {
+            let is_victim = |other: &Pod| other.is_terminating() && other.class.priority < pod.class.priority;
             if let PodState::Nominated(node) = &pod.state
                 && pod.class.priority >= world.config.pods.expendable_cutoff
+                && (!world.config.scale_up.steer_pods || snapshot.cluster.pods_on(node).iter().any(is_victim))
                 && plan.removals.iter().any(|removal| removal.node == *node)
             {
                 self.violate(format!("{node} is removed while {} is preempting there", pod.name));
@@ -194,6 +202,9 @@ impl Judge {
         if pod.policy.safe_to_evict == Some(SafeToEvict::No) {
             self.violate(format!("the protected pod {} was evicted", pod.name));
         }
+        if is_allowed && is_last_ready_replica(world, pod) {
+            self.violate(format!("{} was evicted as the last ready replica of its app", pod.name));
+        }
     }
 
     fn check_node_deletion(&mut self, world: &World, node: &Node) {
@@ -202,4 +213,14 @@ impl Judge {
             self.violate(format!("the Node {} was deleted while its machine runs", node.name));
         }
     }
+}
+
+fn is_last_ready_replica(world: &World, pod: &Pod) -> bool {
+    let Some(app) = world.apps().find(|app| pod.policy.owner.as_ref().is_some_and(|owner| owner.name == app.name))
+    else {
+        return false;
+    };
+    let mut serving = world.pods_of(&app.name).filter(|pod| world.is_ready(pod) && !pod.is_terminating());
+    let counts = pod.policy.role == Role::Ordinary && pod.class.priority >= world.config.pods.expendable_cutoff;
+    counts && app.replicas > 1 && serving.next().is_some_and(|only| only.uid == pod.uid) && serving.next().is_none()
 }

@@ -102,6 +102,7 @@ pub fn generate(seed: u64, judge: &mut Judge) -> (World, Vec<App>) {
         world.deploy(filler);
     }
     let apps = (0..random.usize(1..=3)).map(|index| app(&world, &format!("app{index}"), random)).collect();
+    world.config.scale_up.steer_pods = random.u8(..4) == 0;
     (world, apps)
 }
 

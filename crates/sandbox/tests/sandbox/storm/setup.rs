@@ -57,6 +57,7 @@ pub fn generate(seed: u64) -> World {
     if random.bool() {
         world.deploy(daemon_set("agent", 100));
     }
+    world.config.scale_up.steer_pods = random.u8(..4) == 0;
     for (name, _) in APPS {
         world.deploy(app(name));
         rescale(&mut world, name);

@@ -1,0 +1,99 @@
+//! Jobs, and how many evictions each survives.
+
+use super::{
+    Body, Wire,
+    meta::{Meta, wire},
+};
+use crate::{Controller, Interner, ObjectKey, Remark};
+
+const DEFAULT_BACKOFF_LIMIT: u32 = 6;
+/// What a container exits with when SIGKILL or SIGTERM ends it.
+const EXIT_CODES_OF_EVICTION: [i32; 2] = [137, 143];
+
+wire! {
+    struct WireJob {
+        metadata: Meta,
+        spec: JobSpec,
+        status: JobStatus,
+    }
+    struct JobSpec {
+        backoff_limit: Option<u32>,
+        backoff_limit_per_index: Option<u32>,
+        active_deadline_seconds: Option<i64>,
+        pod_failure_policy: FailurePolicy,
+    }
+    struct FailurePolicy {
+        rules: Vec<FailureRule>,
+    }
+    struct FailureRule {
+        action: String,
+        on_exit_codes: Option<ExitCodes>,
+        on_pod_conditions: Vec<ConditionPattern>,
+    }
+    struct ExitCodes {
+        operator: String,
+        values: Vec<i32>,
+    }
+    struct ConditionPattern {
+        r#type: String,
+        status: Option<String>,
+    }
+    struct JobStatus {
+        failed: u32,
+        uncounted_terminated_pods: UncountedPods,
+    }
+    struct UncountedPods {
+        failed: Vec<String>,
+    }
+}
+
+impl Wire for WireJob {
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn remark(&self, _: &mut Interner) -> Option<Remark> {
+        self.evictions_survived().map(Remark::SurvivesEvictions)
+    }
+
+    fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
+        Some(Body::Controller(Controller { replicas: None }))
+    }
+}
+
+impl WireJob {
+    /// `None` for any number. The first rule of the failure policy that matches a pod decides.
+    fn evictions_survived(&self) -> Option<u32> {
+        // Work that begins again may run past the deadline.
+        if self.spec.active_deadline_seconds.is_some() {
+            return Some(0);
+        }
+        for rule in &self.spec.pod_failure_policy.rules {
+            match rule.action.as_str() {
+                "FailJob" | "FailIndex" if rule.may_match_eviction() => return Some(0),
+                "Count" if rule.may_match_eviction() => break,
+                "Ignore" if rule.matches_every_eviction() => return None,
+                _ => {}
+            }
+        }
+        // All failures so far may have been those of one index.
+        let limits = [self.spec.backoff_limit, self.spec.backoff_limit_per_index];
+        let limit = limits.into_iter().flatten().min().unwrap_or(DEFAULT_BACKOFF_LIMIT);
+        let uncounted = self.status.uncounted_terminated_pods.failed.len() as u32;
+        Some(limit.saturating_sub(self.status.failed).saturating_sub(uncounted))
+    }
+}
+
+impl FailureRule {
+    fn matches_every_eviction(&self) -> bool {
+        let is_disruption = |pattern: &ConditionPattern| {
+            pattern.r#type == "DisruptionTarget" && pattern.status.as_deref().is_none_or(|status| status == "True")
+        };
+        self.on_pod_conditions.iter().any(is_disruption)
+    }
+
+    fn may_match_eviction(&self) -> bool {
+        let Some(codes) = &self.on_exit_codes else { return self.matches_every_eviction() };
+        EXIT_CODES_OF_EVICTION.iter().any(|code| codes.values.contains(code) == (codes.operator == "In"))
+    }
+}
