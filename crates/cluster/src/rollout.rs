@@ -37,8 +37,11 @@ fn rollout_of(deployment: &Value) -> Rollout {
     let limits = &spec["strategy"]["rollingUpdate"];
     let starts_successor_first = share_of_one(&limits["maxSurge"]).is_some_and(|share| share > 0.0)
         && share_of_one(&limits["maxUnavailable"]).is_some_and(|share| share < 1.0);
+    // An operator that owns it would write its own pod template back.
+    let owners = deployment["metadata"]["ownerReferences"].as_array();
+    let is_owned = owners.into_iter().flatten().any(|owner| owner["controller"] == true);
     Rollout {
-        can_surge: is_at_rest && starts_successor_first,
+        can_surge: is_at_rest && starts_successor_first && !is_owned,
         restarted_at: spec["template"]["metadata"]["annotations"][RESTARTED_AT].as_str().map(str::to_owned),
     }
 }

@@ -17,6 +17,7 @@ mod observer;
 mod publisher;
 mod removal;
 mod repairs;
+mod restarts;
 mod retry;
 mod scans;
 mod server;

@@ -2,7 +2,7 @@
 
 use model::{
     Effect, Node, Taint, Time,
-    well_known::{CORDONED, DELETION_REQUESTED, DELETION_TAINT, SOFT_TAINT},
+    well_known::{CORDONED, DELETION_REQUESTED, DELETION_TAINT, RESTARTS, SOFT_TAINT},
 };
 
 /// Whether we cordoned the node is recorded in the same update, so that an administrator's cordon is never undone.
@@ -27,7 +27,7 @@ pub(crate) fn restore(node: &mut Node, cordon: bool) {
     let cordoned = node.annotations.get(CORDONED).map_or(cordon && node.has_deletion_taint(), |value| value == "true");
     node.unschedulable &= !cordoned;
     node.taints.retain(|taint| &*taint.key != DELETION_TAINT);
-    node.annotations.retain(|key, _| key != CORDONED && key != DELETION_REQUESTED);
+    node.annotations.retain(|key, _| ![CORDONED, DELETION_REQUESTED, RESTARTS].contains(&key));
 }
 
 pub(crate) fn set_soft_taint(node: &mut Node, present: bool, now: Time) {

@@ -49,8 +49,8 @@ pub use config::{
 };
 pub use decision::{Effort, Search, plan, plan_with};
 pub use disruption::{
-    Drain, EvictionRules, PodEviction, PriorityBand, Replicas, eviction_order, holds_node, must_end_first, plan_drain,
-    plan_drain_in, recheck, recheck_deletion, uses_volumes,
+    Drain, EvictionRules, PodEviction, PriorityBand, eviction_order, holds_node, is_last_ready, must_end_first,
+    plan_drain, plan_drain_in, recheck, recheck_deletion, uses_volumes,
 };
 pub use memory::{Answer, Blame, Memory};
 pub use plan::{

@@ -62,6 +62,11 @@ async fn restarts_and_reverts_a_deployment(plane: &ControlPlane, narrow: &dyn Ap
         paths.push(path);
     }
 
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Shop", "name": "a", "uid": "a", "controller": true});
+    plane.patch(&paths[1], &json!({"metadata": {"ownerReferences": [owner]}})).await;
+    let owned = wide.edit_rollout(&ObjectKey::new("default", "single-1"), &|_| {}).await;
+    assert_eq!(owned, Ok(Some(Rollout { can_surge: false, restarted_at: None })));
+
     let key = ObjectKey::new("default", "single-0");
     assert!(matches!(narrow.edit_rollout(&key, &|_| {}).await, Err(ApiError::Forbidden(_))));
     let before = plane.get(&paths[0]).await;

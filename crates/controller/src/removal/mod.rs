@@ -31,7 +31,7 @@ use self::{
     checks::SpentBudget,
     deletion::Deleter,
     taint::TaintLags,
-    wave::{AskedToGo, Wave},
+    wave::{AskedToGo, Wave, await_siblings},
 };
 use crate::{
     DrainSettings, Observer, cloud::CloudAccess, decisions::Work, kubernetes::ClusterAccess, repairs::NodeRepairer,
@@ -46,7 +46,7 @@ const POLL: Duration = Duration::from_millis(250);
 enum Step {
     /// Taint the node, give the scheduler time to see that, and wait for a turn to evict.
     Taint,
-    /// Read the node and its pods live, and have the planner confirm that they may go.
+    /// Read the node and its pods live, and have the planner confirm that they may go. Move those that surge.
     Confirm,
     /// Evict the pods of one wave, waiting for those that may not go yet.
     Evict { wave: usize },
@@ -188,12 +188,14 @@ impl<'a> Remover<'a> {
                 // The nodes of a replacement are drained in a row, so the one before may have used up a budget.
                 let is_replaced = removal.cause == RemovalCause::Consolidation;
                 let spent_budget = if is_replaced { SpentBudget::Wait } else { SpentBudget::Stop };
-                let live_pods = checks::confirm_evictions(drainer, removal, spent_budget, &[]).await?;
-                if live_pods != *pods {
-                    *drain = planner::plan_drain_in(&drainer.cluster.watched(), removal, &live_pods, drainer.config);
-                    *pods = live_pods;
+                confirm(drainer, removal, spent_budget, drain, pods).await?;
+                if await_siblings(drainer, drain, pods, &self.asked_to_go).await? {
+                    confirm(drainer, removal, SpentBudget::Wait, drain, pods).await?;
                 }
                 drainer.state.with_memory(|memory| memory.evicting(&removal.node));
+                if surge::move_single_replicas(drainer, removal, drain, pods, spent_budget).await? {
+                    confirm(drainer, removal, SpentBudget::Wait, drain, pods).await?;
+                }
                 Ok(if drain.waves.is_empty() { Step::AwaitRelease } else { Step::Evict { wave: 0 } })
             }
             Step::Evict { wave } => {
@@ -264,4 +266,20 @@ impl<'a> Remover<'a> {
         self.repairer.restore(&removal.node, &removal.uid, |live| live.uid == removal.uid).await;
         self.drainer.state.record(|memory, now| memory.removal_failed(&removal.group, &removal.node, blame, now));
     }
+}
+
+/// Confirms the evictions, and plans the drain anew if the node's `pods` have changed.
+async fn confirm(
+    drainer: Drainer<'_>,
+    removal: &Removal,
+    spent_budget: SpentBudget,
+    drain: &mut Drain,
+    pods: &mut Vec<Pod>,
+) -> Result<(), Stop> {
+    let live_pods = checks::confirm_evictions(drainer, removal, spent_budget, &[]).await?;
+    if live_pods != *pods {
+        *drain = planner::plan_drain_in(&drainer.cluster.watched(), removal, &live_pods, drainer.config);
+        *pods = live_pods;
+    }
+    Ok(())
 }

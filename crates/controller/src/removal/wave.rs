@@ -1,11 +1,10 @@
-//! Evicts the pods of one wave. A pod waits while a budget refuses it, while it is its workload's last ready replica,
-//! or while a rollout starts its successor.
+//! Evicts the pods of one wave. A pod waits while a budget refuses it, or while it is its workload's last ready replica.
 
 use std::{cell::RefCell, collections::BTreeMap};
 
 use cluster::ApiError;
 use model::{Name, Pod};
-use planner::{PodEviction, Removal, Replicas};
+use planner::{Drain, PodEviction, Removal};
 use report::Happening;
 use tokio::time::{Instant, sleep};
 
@@ -13,7 +12,6 @@ use super::{
     Drainer, POLL, Stop,
     checks::{self, SpentBudget},
     eviction::find,
-    surge::Surge,
 };
 
 /// The pods that each removal under way has asked to go. The watch may show them as ready for a while yet.
@@ -33,8 +31,9 @@ impl AskedToGo {
         }
     }
 
-    fn all(&self) -> Vec<Pod> {
-        self.0.borrow().values().flatten().cloned().collect()
+    fn leaves_last_ready(&self, drainer: Drainer<'_>, pod: &Pod) -> bool {
+        let asked: Vec<Pod> = self.0.borrow().values().flatten().cloned().collect();
+        planner::is_last_ready(&drainer.cluster.watched(), pod, &asked)
     }
 }
 
@@ -49,8 +48,6 @@ struct Leaver<'w> {
 enum Obstacle {
     Refused(ApiError),
     LastReadyReplica,
-    /// Its Deployment ends it once the successor is available.
-    Surging(Surge),
 }
 
 pub(super) struct Wave<'w> {
@@ -74,7 +71,7 @@ impl Wave<'_> {
         let mut last_success = Instant::now();
         loop {
             for mut leaver in std::mem::take(&mut leavers) {
-                leaver.obstacle = self.try_to_move(&mut leaver).await;
+                leaver.obstacle = self.try_to_evict(&leaver).await;
                 if !leaver.eviction.must_end {
                     continue;
                 }
@@ -92,31 +89,21 @@ impl Wave<'_> {
                 |leaver: &Leaver| matches!(leaver.obstacle, Some(Obstacle::Refused(ApiError::Forbidden(_))));
             if leavers.iter().any(is_denied) {
                 leavers.retain(is_denied);
-                return Err(self.give_up(&leavers).await);
+                return Err(give_up(drainer, &leavers));
             }
             if last_success.elapsed() >= drainer.settings.max_eviction_time {
-                return Err(self.give_up(&leavers).await);
+                return Err(give_up(drainer, &leavers));
             }
             self.pause(&leavers).await;
             // In the meantime a pod may have been protected, or its place taken.
-            checks::confirm_evictions(drainer, self.removal, SpentBudget::Wait, &self.seen_to(&leavers)).await?;
+            checks::confirm_evictions(drainer, self.removal, SpentBudget::Wait, &[]).await?;
         }
     }
 
     /// `None` once the pod has been told to end.
-    async fn try_to_move(&self, leaver: &mut Leaver<'_>) -> Option<Obstacle> {
+    async fn try_to_evict(&self, leaver: &Leaver<'_>) -> Option<Obstacle> {
         let Leaver { eviction, pod, .. } = *leaver;
-        match (leaver.obstacle.take(), &eviction.surge) {
-            (Some(Obstacle::Surging(surge)), _) => return self.is_running(pod).then_some(Obstacle::Surging(surge)),
-            (None, Some(deployment)) => match Surge::begin(self.drainer, pod, deployment).await {
-                Ok(Some(surge)) => return Some(Obstacle::Surging(surge)),
-                // The Deployment cannot surge after all, so its pod is evicted like any other.
-                Ok(None) => {}
-                Err(error) => return Some(Obstacle::Refused(error)),
-            },
-            _ => {}
-        }
-        if eviction.must_end && self.is_last_ready(pod) {
+        if eviction.must_end && self.asked_to_go.leaves_last_ready(self.drainer, pod) {
             return Some(Obstacle::LastReadyReplica);
         }
         // It is noted before the call, and whatever the answer, since a call that fails may still have had its effect.
@@ -124,53 +111,54 @@ impl Wave<'_> {
         self.drainer.cluster.evict(pod, eviction.grace).await.err().map(Obstacle::Refused)
     }
 
-    fn is_last_ready(&self, pod: &Pod) -> bool {
-        Replicas::of(&self.drainer.cluster.watched()).is_last_ready(pod, &self.asked_to_go.all())
-    }
-
-    fn is_running(&self, pod: &Pod) -> bool {
-        let cluster = self.drainer.cluster.watched();
-        cluster.pods_on(&self.removal.node).iter().any(|shown| shown.uid == pod.uid && !shown.is_terminating())
-    }
-
-    /// The uids of the pods whose successors exist already, and which so need no place of their own.
-    fn seen_to(&self, leavers: &[Leaver]) -> Vec<Name> {
-        let surging = leavers.iter().filter(|leaver| matches!(leaver.obstacle, Some(Obstacle::Surging(_))));
-        surging.map(|leaver| leaver.pod.uid.clone()).collect()
-    }
-
-    /// Ends early once the watch shows that a successor has done its part.
+    /// Ends early once the watch shows that another replica has turned ready.
     async fn pause(&self, leavers: &[Leaver<'_>]) {
-        let may_go_on = |leaver: &Leaver| match leaver.obstacle {
-            Some(Obstacle::LastReadyReplica) => !self.is_last_ready(leaver.pod),
-            Some(Obstacle::Surging(_)) => !self.is_running(leaver.pod),
-            Some(Obstacle::Refused(_)) | None => false,
+        let may_go_on = |leaver: &Leaver| {
+            matches!(leaver.obstacle, Some(Obstacle::LastReadyReplica))
+                && !self.asked_to_go.leaves_last_ready(self.drainer, leaver.pod)
         };
         let began = Instant::now();
         while began.elapsed() < self.drainer.retry_pause() && !leavers.iter().any(may_go_on) {
             sleep(POLL).await;
         }
     }
+}
 
-    /// Calls the rollouts off, and has the workloads whose successors were late left alone for a while.
-    async fn give_up(&self, leavers: &[Leaver<'_>]) -> Stop {
-        let drainer = self.drainer;
-        let mut first_cause = None;
-        for Leaver { eviction, pod, obstacle } in leavers {
-            let error = match obstacle {
-                Some(Obstacle::Refused(error)) => error.to_string(),
-                Some(Obstacle::Surging(surge)) => {
-                    surge.call_off(drainer).await;
-                    "its successor has not turned ready in time".to_owned()
-                }
-                Some(Obstacle::LastReadyReplica) | None => "no other replica has turned ready in time".to_owned(),
-            };
-            if eviction.surge.is_some() || !matches!(obstacle, Some(Obstacle::Refused(_))) {
-                drainer.state.record(|memory, now| memory.successor_was_late(pod, now));
+/// Holds a drain back while one of its pods is a last ready replica, so that a node which has to stay loses no other
+/// pod. Returns whether it had to wait.
+pub(super) async fn await_siblings(
+    drainer: Drainer<'_>,
+    drain: &Drain,
+    pods: &[Pod],
+    asked_to_go: &AskedToGo,
+) -> Result<bool, Stop> {
+    let began = Instant::now();
+    let mut has_waited = false;
+    for eviction in drain.waves.iter().flatten().filter(|eviction| eviction.must_end) {
+        let Some(pod) = find(eviction, pods) else { continue };
+        while asked_to_go.leaves_last_ready(drainer, pod) {
+            if began.elapsed() >= drainer.settings.max_eviction_time {
+                return Err(give_up(drainer, &[Leaver { eviction, pod, obstacle: Some(Obstacle::LastReadyReplica) }]));
             }
-            first_cause.get_or_insert_with(|| format!("pod {} could not be evicted: {error}", eviction.pod.key));
-            drainer.observer.happened(Happening::EvictionFailed { pod: eviction.pod.clone(), error });
+            has_waited = true;
+            sleep(POLL).await;
         }
-        Stop::drain_failed(first_cause.unwrap_or_default())
     }
+    Ok(has_waited)
+}
+
+/// Has the workloads whose successors were late left alone for a while.
+fn give_up(drainer: Drainer<'_>, leavers: &[Leaver<'_>]) -> Stop {
+    let mut first_cause = None;
+    for Leaver { eviction, pod, obstacle } in leavers {
+        let error = if let Some(Obstacle::Refused(error)) = obstacle {
+            error.to_string()
+        } else {
+            drainer.state.record(|memory, now| memory.successor_was_late(pod, now));
+            "no other replica has turned ready in time".to_owned()
+        };
+        first_cause.get_or_insert_with(|| format!("pod {} could not be evicted: {error}", eviction.pod.key));
+        drainer.observer.happened(Happening::EvictionFailed { pod: eviction.pod.clone(), error });
+    }
+    Stop::drain_failed(first_cause.unwrap_or_default())
 }

@@ -9,14 +9,14 @@ use std::{
     },
 };
 
-use cluster::NodeEdit;
+use cluster::{ApiError, NodeEdit};
 use futures::FutureExt;
 use model::{Name, Node, Snapshot};
 use planner::{Plan, Repair};
 use report::Happening;
 use tokio::time::Instant;
 
-use crate::{Observer, Settings, decisions::Work, kubernetes::ClusterAccess, marks, state::State};
+use crate::{Observer, Settings, decisions::Work, kubernetes::ClusterAccess, marks, restarts, state::State};
 
 pub(crate) struct NodeRepairer<'a> {
     settings: &'a Settings,
@@ -66,13 +66,28 @@ impl<'a> NodeRepairer<'a> {
     pub(crate) async fn restore(&self, node: &Name, uid: &Name, applies_to: impl Fn(&Node) -> bool + Send + Sync) {
         let cordon = self.settings.drain.cordon;
         let was_tainted = AtomicBool::new(false);
-        let edit = |live: &mut Node| {
+        let restore = |live: &mut Node| {
             if applies_to(live) {
                 was_tainted.store(live.has_deletion_taint(), Ordering::Relaxed);
                 marks::restore(live, cordon);
             }
         };
-        let error = self.cluster.edit_node(node, &edit).await.err().map(|error| error.to_string());
+        // The marks stay until the restarts that they tell of have been called off.
+        let restore_unless_restarts = |live: &mut Node| {
+            if restarts::marked_on(live).is_empty() {
+                restore(live);
+            }
+        };
+        let outcome = async {
+            let live = self.cluster.edit_node(node, &restore_unless_restarts).await?;
+            let marked = live.filter(&applies_to).map(|live| restarts::marked_on(&live)).unwrap_or_default();
+            if !marked.is_empty() {
+                restarts::call_off(self.cluster, node, &marked).await?;
+                self.cluster.edit_node(node, &restore).await?;
+            }
+            Ok::<(), ApiError>(())
+        };
+        let error = outcome.await.err().map(|error| error.to_string());
         if error.is_some() || was_tainted.into_inner() {
             self.observer.happened(Happening::NodeRestored { node: node.clone(), uid: uid.clone(), error });
         }

@@ -7,8 +7,8 @@ use super::{
 use crate::{Controller, Interner, ObjectKey, Remark};
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
-/// What a container exits with when SIGKILL or SIGTERM ends it.
-const EXIT_CODES_OF_EVICTION: [i32; 2] = [137, 143];
+/// What a container exits with when it fails on SIGTERM, or when SIGKILL or SIGTERM ends it.
+const EXIT_CODES_OF_EVICTION: [i32; 3] = [1, 137, 143];
 
 wire! {
     struct WireJob {
@@ -40,6 +40,7 @@ wire! {
     }
     struct JobStatus {
         failed: u32,
+        terminating: u32,
         uncounted_terminated_pods: UncountedPods,
     }
     struct UncountedPods {
@@ -80,7 +81,9 @@ impl WireJob {
         let limits = [self.spec.backoff_limit, self.spec.backoff_limit_per_index];
         let limit = limits.into_iter().flatten().min().unwrap_or(DEFAULT_BACKOFF_LIMIT);
         let uncounted = self.status.uncounted_terminated_pods.failed.len() as u32;
-        Some(limit.saturating_sub(self.status.failed).saturating_sub(uncounted))
+        // Under some policies a pod counts as failed only once it has ended.
+        let failed = self.status.failed.saturating_add(uncounted).saturating_add(self.status.terminating);
+        Some(limit.saturating_sub(failed))
     }
 }
 

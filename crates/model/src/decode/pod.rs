@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::{
     Body, Wire,
-    meta::{Condition, Meta, TextMap, labels, non_empty, wire},
+    meta::{Condition, Meta, TextMap, Timestamp, labels, non_empty, wire},
     requests::{Container, ContainerStatus, Quantities, Requirements, host_ports, requests},
     rules::{Affinity, PodAffinity, WireSpread, WireToleration, equalities},
     storage::PodVolume,
@@ -42,6 +42,7 @@ wire! {
     }
     struct PodStatus {
         phase: Option<String>,
+        start_time: Option<Timestamp>,
         nominated_node_name: Option<String>,
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
@@ -190,12 +191,20 @@ impl WirePod {
                 self.spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, 1 << 31) as u64
             ),
             scheduler: interner.name(non_empty(&self.spec.scheduler_name).unwrap_or(DEFAULT_SCHEDULER)),
-            do_not_disrupt: match meta.annotation(DO_NOT_DISRUPT) {
-                Some("true") => Some(Duration::MAX),
-                other => other.and_then(|text| duration::parse(text).ok()),
-            },
+            do_not_disrupt: self.do_not_disrupt(),
             soft_rules: self.soft_rules(&key.namespace, interner),
         }
+    }
+
+    /// The annotation's duration counts from the pod's start.
+    fn do_not_disrupt(&self) -> Option<Duration> {
+        let text = self.metadata.annotation(DO_NOT_DISRUPT)?;
+        if text == "true" {
+            return Some(Duration::MAX);
+        }
+        let protection = duration::parse(text).ok()?;
+        let wait = self.status.start_time.map_or(Duration::MAX, |start| start.0.since(self.metadata.created()));
+        Some(wait.saturating_add(protection))
     }
 
     fn soft_rules(&self, namespace: &Name, interner: &mut Interner) -> Vec<SoftRule> {

@@ -46,11 +46,11 @@ impl Buyer<'_, '_> {
         let tightest = self.layout.clone();
         let groups = self.groups_to_try();
         let mut best = Rehearsed { final_price: self.rehearse(&tightest) * (1.0 - MARGIN), layout: tightest };
-        let seat_count = best.layout.seats.len();
+        let seated: Vec<PodId> = best.layout.seats.iter().map(|seat| seat.pod).collect();
 
         let mut alone = Vec::new();
         for group in groups {
-            if let Some(mix) = self.try_mix(pods, before, &[group], seat_count) {
+            if let Some(mix) = self.try_mix(pods, before, &[group], &seated) {
                 alone.push((group, mix));
             }
         }
@@ -59,7 +59,7 @@ impl Buyer<'_, '_> {
         let mut mixes: Vec<Rehearsed> = alone.into_iter().map(|(_, mix)| mix).collect();
         for (position, &one) in paired.iter().enumerate() {
             for &other in &paired[position + 1..] {
-                mixes.extend(self.try_mix(pods, before, &[one, other], seat_count));
+                mixes.extend(self.try_mix(pods, before, &[one, other], &seated));
             }
         }
         for mix in mixes {
@@ -81,20 +81,14 @@ impl Buyer<'_, '_> {
         groups
     }
 
-    /// `None` if these groups cannot seat as many pods.
-    fn try_mix(
-        &mut self,
-        pods: &[PodId],
-        before: &Layout,
-        groups: &[GroupIdx],
-        seat_count: usize,
-    ) -> Option<Rehearsed> {
+    /// `None` if these groups leave one of the `seated` pods out.
+    fn try_mix(&mut self, pods: &[PodId], before: &Layout, groups: &[GroupIdx], seated: &[PodId]) -> Option<Rehearsed> {
         if (self.stop)() {
             return None;
         }
         self.replay(before);
         self.buy_until_stable(pods, groups, &[]);
-        if self.layout.seats.len() < seat_count {
+        if !self.unseated(seated).is_empty() {
             return None;
         }
         self.repack(&[], REPACK_EFFORT);

@@ -115,9 +115,10 @@ impl<'a> Blockers<'a> {
 /// As in Karpenter, the annotation counts on a pod of any kind, until that pod is told to end.
 fn check_do_not_disrupt(node: &Node, pod: &Pod, now: Time) -> Result<(), Blocker> {
     let Some(protection) = pod.policy.do_not_disrupt else { return Ok(()) };
-    // The duration counts from the pod's start, which was no earlier than either of these.
-    let until = (protection != Duration::MAX).then(|| pod.created.max(node.created) + protection);
-    if pod.is_terminating() || until.is_some_and(|until| until <= now) {
+    let until = (protection != Duration::MAX).then(|| pod.created + protection);
+    // Nothing ever tells a DaemonSet's or a static pod to leave a dead node.
+    let is_stranded = !node.ready && pod.policy.role != Role::Ordinary;
+    if pod.is_terminating() || is_stranded || until.is_some_and(|until| until <= now) {
         return Ok(());
     }
     Err(Blocker::DoNotDisrupt { until })

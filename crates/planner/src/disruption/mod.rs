@@ -29,7 +29,7 @@ pub use evictions::{
 pub(crate) use harm::price_of_average_pod;
 pub(crate) use pacing::Pacing;
 pub use recheck::{recheck, recheck_deletion};
-pub use replicas::Replicas;
+pub use replicas::is_last_ready;
 
 use crate::{
     Removal, RemovalCause, Stay,

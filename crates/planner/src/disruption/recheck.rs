@@ -18,6 +18,7 @@ use crate::{
     index::NodeIdx,
     memory::RemovalStage,
     reconcile::{NodeState, reconcile},
+    steering::hide_own_nominations,
     view::{NodeView, View},
     world::World,
 };
@@ -31,6 +32,8 @@ pub fn recheck(
     removal: &Removal,
     now: Time,
 ) -> Result<(), Stay> {
+    let mut memory = memory.clone();
+    let snapshot = &hide_own_nominations(snapshot, &mut memory, config);
     let cluster = &snapshot.cluster;
     if let Some(&kind) = cluster.stale.first() {
         return Err(Stay::StaleWatch { kind });
@@ -45,7 +48,7 @@ pub fn recheck(
         jobs::check_none_runs(config, pods)?;
     }
     if node.ready {
-        check_schedulers(memory, config, pods)?;
+        check_schedulers(&memory, config, pods)?;
     }
     let Some(to_move) = pods.iter().find(|pod| holds_node(pod, config, now) && must_move(pod)) else {
         return Ok(());
@@ -55,7 +58,6 @@ pub fn recheck(
         return Err(Stay::Receives { pod: to_move.key() });
     }
 
-    let mut memory = memory.clone();
     let observed = reconcile(snapshot, &mut memory, config, now);
     check_room(&View::new(observed, &memory), removal)
 }
@@ -106,6 +108,7 @@ pub fn recheck_deletion(
     now: Time,
 ) -> Vec<Result<(), Stay>> {
     let mut memory = memory.clone();
+    let snapshot = &hide_own_nominations(snapshot, &mut memory, config);
     let observed = reconcile(snapshot, &mut memory, config, now);
     let view = View::new(observed, &memory);
     let claims = Claims::new(&snapshot.cluster, config);

@@ -16,45 +16,56 @@ struct Count {
 }
 
 /// Counts every workload's pods when it is first asked.
-pub struct Replicas<'a> {
+pub(super) struct Replicas<'a> {
     cluster: &'a Cluster,
     counts: OnceCell<HashMap<Workload<'a>, Count>>,
 }
 
 impl<'a> Replicas<'a> {
-    pub fn of(cluster: &'a Cluster) -> Self {
+    pub(super) fn of(cluster: &'a Cluster) -> Self {
         Self { cluster, counts: OnceCell::new() }
-    }
-
-    /// Whether evicting the pod would leave a workload of several replicas without a ready one. `asked_to_go` are pods
-    /// whose eviction the cluster may not show yet.
-    pub fn is_last_ready(&self, pod: &Pod, asked_to_go: &[Pod]) -> bool {
-        let cluster = self.cluster;
-        let Some(workload) = pod.workload().filter(|workload| workload.kind != Some(Kind::Job)) else { return false };
-        if !must_move(pod) || !is_ready(cluster, pod) {
-            return false;
-        }
-        let count = self.counts.get_or_init(|| count_all(cluster)).get(&workload).copied().unwrap_or_default();
-        if count.present.max(wanted_replicas(cluster, pod).unwrap_or(0)) < 2 {
-            return false;
-        }
-        let others_asked =
-            asked_to_go.iter().filter(|other| other.uid != pod.uid && other.workload() == Some(workload));
-        let counted_in_vain = others_asked.chain([pod]).filter(|gone| shows_as_ready(cluster, gone)).count();
-        count.ready as usize <= counted_in_vain
     }
 
     /// A drain that would have to wait for a replica that is not even ready now is not begun.
     pub(super) fn check(&self, config: &Config, pods: &[Pod]) -> Result<(), Stay> {
-        match pods.iter().find(|pod| !config.pods.is_expendable(pod) && self.is_last_ready(pod, &[])) {
-            Some(pod) => Err(Stay::Blocked { pod: pod.key(), blocker: Blocker::LastReadyReplica }),
-            None => Ok(()),
+        for pod in pods.iter().filter(|pod| !config.pods.is_expendable(pod)) {
+            let Some(workload) = served_by(self.cluster, pod) else { continue };
+            let counts = self.counts.get_or_init(|| count(self.cluster, |_| true));
+            if counts.get(&workload).is_some_and(|count| count.ends_without(1, self.cluster, pod)) {
+                return Err(Stay::Blocked { pod: pod.key(), blocker: Blocker::LastReadyReplica });
+            }
         }
+        Ok(())
     }
 }
 
+impl Count {
+    /// Whether the pod's workload has several replicas, and none that is ready once so many have gone.
+    fn ends_without(self, gone: usize, cluster: &Cluster, pod: &Pod) -> bool {
+        self.present.max(wanted_replicas(cluster, pod).unwrap_or(0)) > 1 && self.ready as usize <= gone
+    }
+}
+
+/// Whether evicting the pod would leave a workload of several replicas without a ready one. `asked_to_go` are pods
+/// whose eviction the cluster may not show yet.
+pub fn is_last_ready(cluster: &Cluster, pod: &Pod, asked_to_go: &[Pod]) -> bool {
+    let Some(workload) = served_by(cluster, pod) else { return false };
+    let is_sibling = |other: &Pod| {
+        let has_alike_owner = other.policy.owner.as_ref().is_some_and(|owner| owner.name.starts_with(workload.name));
+        has_alike_owner && other.workload() == Some(workload)
+    };
+    let others_asked = asked_to_go.iter().filter(|other| other.uid != pod.uid && is_sibling(other));
+    let gone = others_asked.chain([pod]).filter(|gone| shows_as_ready(cluster, gone)).count();
+    count(cluster, is_sibling).get(&workload).copied().unwrap_or_default().ends_without(gone, cluster, pod)
+}
+
+/// The workload of which the pod is a ready replica.
+fn served_by<'p>(cluster: &Cluster, pod: &'p Pod) -> Option<Workload<'p>> {
+    pod.workload().filter(|workload| workload.kind != Some(Kind::Job) && must_move(pod) && is_ready(cluster, pod))
+}
+
 /// It does the work of [`is_ready`] once for each node and each remark, since it visits every pod.
-fn count_all(cluster: &Cluster) -> HashMap<Workload<'_>, Count> {
+fn count(cluster: &Cluster, counts_pod: impl Fn(&Pod) -> bool) -> HashMap<Workload<'_>, Count> {
     let mut unready: HashSet<[&str; 2]> = HashSet::default();
     for ((_, key), _) in cluster.remarks.iter().filter(|(_, remark)| says_unready(remark)) {
         unready.insert([&key.namespace, &key.name]);
@@ -71,11 +82,11 @@ fn count_all(cluster: &Cluster) -> HashMap<Workload<'_>, Count> {
     };
     for (node, pods) in cluster.bound_pods.iter() {
         let is_node_ready = cluster.nodes.get(node).is_some_and(|node| node.ready);
-        for pod in pods.iter() {
+        for pod in pods.iter().filter(|pod| counts_pod(pod)) {
             add(pod, is_node_ready && !unready.contains(&[&*pod.class.namespace, &*pod.name]));
         }
     }
-    for pod in cluster.unbound_pods.values() {
+    for pod in cluster.unbound_pods.values().filter(|pod| counts_pod(pod)) {
         add(pod, false);
     }
     counts

@@ -37,7 +37,12 @@ pub(crate) fn propose(
     // A node's timer runs only for as long as it is proposed without a break.
     let proposed_before = std::mem::take(&mut replacing.memory.proposed);
     let Some(config) = &view.config.consolidation else { return Some(replacing) };
-    if replacing.status.is_some() || !growth.scale_ups.is_empty() {
+    if replacing.status.is_some() {
+        return Some(replacing);
+    }
+    if !growth.scale_ups.is_empty() {
+        // Whether the purchase has a bearing on the proposal shows in the next decision.
+        replacing.memory.proposed = proposed_before;
         return Some(replacing);
     }
 

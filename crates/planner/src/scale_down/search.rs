@@ -70,9 +70,9 @@ struct Rank {
     is_ready: bool,
     /// A cordoned node is of no use to new pods, so where only some nodes can go it should be among them.
     takes_pods: bool,
-    moves_pods: bool,
     /// Among similar groups, how many nodes the largest would have more than its own by the time that it goes.
     turn_in_balance: u32,
+    moves_pods: bool,
     /// Earlier findings come before new ones, so that their timers run on.
     has_no_timer: bool,
     unneeded_since: Option<Time>,
@@ -92,8 +92,8 @@ impl Rank {
             awaits_a_pod: candidate.needs.awaits.is_some(),
             is_ready: !node.is_unready(),
             takes_pods: !node.node.unschedulable,
-            moves_pods: candidate.needs.moves_pods,
             turn_in_balance,
+            moves_pods: candidate.needs.moves_pods,
             has_no_timer: unneeded_since.is_none(),
             unneeded_since,
             harm_for_money: (candidate.harm / price.max(1e-9)).to_bits(),

@@ -24,7 +24,7 @@ fn consolidating(groups: impl IntoIterator<Item = Group>) -> Scene {
 }
 
 fn in_zone(zone: &str, mut group: Group) -> Group {
-    group.template.as_mut().unwrap().labels = [(ZONE, zone)].into_iter().collect();
+    group.template.as_mut().expect("a template").labels = [(ZONE, zone)].into_iter().collect();
     group
 }
 
@@ -44,8 +44,11 @@ fn karpenters_annotation_protects_pods_and_nodes() {
     assert_eq!(removed(&idle_and_busy(annotated("false")).plan()), ["idle"]);
     assert_eq!(blocker(&idle_and_busy(annotated("true")).plan(), "idle"), Some(&Blocker::DoNotDisrupt { until: None }));
 
-    let mut scene = idle_and_busy(annotated("30m"));
-    assert!(matches!(blocker(&scene.plan_after(29 * MINUTE), "idle"), Some(Blocker::DoNotDisrupt { until: Some(_) })));
+    assert_eq!(blocker(&idle_and_busy(annotated("30m")).plan(), "idle"), Some(&Blocker::DoNotDisrupt { until: None }));
+    let mut started = annotated("30m");
+    started["status"]["startTime"] = json!((at_once([]).now + 60 * MINUTE).to_string());
+    let mut scene = idle_and_busy(started);
+    assert!(matches!(blocker(&scene.plan_after(89 * MINUTE), "idle"), Some(Blocker::DoNotDisrupt { until: Some(_) })));
     assert_eq!(removed(&scene.plan_after(2 * MINUTE)), ["idle"]);
 
     let mut scene = idle_and_busy(json!({}));

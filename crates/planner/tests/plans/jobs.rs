@@ -41,6 +41,8 @@ fn a_job_loses_no_more_pods_than_it_survives() {
         (json!({"spec": {"backoffLimit": 2}}), 2),
         (json!({"status": {"failed": 4, "uncountedTerminatedPods": {"failed": ["uid"]}}}), 1),
         (json!({"spec": {"backoffLimit": 2147483647, "backoffLimitPerIndex": 0}}), 0),
+        (json!({"spec": {"backoffLimit": 2}, "status": {"terminating": 1}}), 1),
+        (policy(6, json!([exit("In", 1)])), 0),
         (json!({"spec": {"activeDeadlineSeconds": 600}}), 0),
         (policy(0, json!([disruption("Ignore")])), 3),
         (policy(1, json!([disruption("Count"), disruption("Ignore")])), 1),

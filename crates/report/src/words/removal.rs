@@ -136,15 +136,16 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
             format!("is at work for Job {job}, which is not moved to save money"),
             format!("wait for the Job, or {annotate}"),
         ),
-        Blocker::LastReadyReplica => {
-            ("is the last ready replica of its workload".to_owned(), "find out why the others are not ready".to_owned())
-        }
+        Blocker::LastReadyReplica => (
+            "is the last ready replica of its workload".to_owned(),
+            "find out why the others are not ready; if only a leader ever is, drain the node by hand".to_owned(),
+        ),
         Blocker::SuccessorWasLate { until } => (
             format!(
-                "is left alone until {}, since its workload's last successor was not ready in time",
+                "is left alone until {}, since the last try to move a pod of its workload found no ready successor",
                 moment(*until)
             ),
-            "find out why its new pods do not turn ready, or raise --max-pod-eviction-time if they are only slow"
+            "see that node's ScaleDownFailed event; if its new pods are only slow, raise --max-pod-eviction-time"
                 .to_owned(),
         ),
         Blocker::WouldCrowdOut { waiting } => (

@@ -1,6 +1,6 @@
 //! A drain waits for the successors of the pods that it moves, but not for ever.
 
-use model::Kind;
+use model::{Kind, well_known::RESTARTS};
 use sandbox::{App, Delay};
 
 use crate::{
@@ -79,6 +79,25 @@ fn a_surge_whose_successor_is_late_is_called_off() {
     assert_eq!(run.world().pods_of("api").count(), 1);
     assert_eq!(run.world().cluster().pods_on(&node).len(), 1);
     assert_eq!(ready_count(&run, "api"), 1);
+}
+
+#[test]
+fn a_late_successor_costs_no_other_pod_its_place_and_the_next_process_calls_it_off() {
+    let (mut world, node) = two_nodes(&[single(), app("bystander", 1, 100)]);
+    world.config.surge_before_evict = true;
+    let timeline = Timeline::of(&mut world);
+    let mut run = Run::new(world);
+    run.until("the replica is ready", |run| ready_count(run, "api") == 1);
+    run.world().set_startup("api", Delay::exactly(10_000));
+    run.until("the successor is there", |run| run.world().pods_of("api").count() == 2);
+    run.pass(seconds(10));
+    run.world().kill_controller();
+    run.until("the node is restored", |_| timeline.has("untaint"));
+    run.pass(seconds(10));
+
+    assert!(!timeline.has("evict"));
+    assert_eq!(run.world().pods_of("api").count(), 1);
+    assert_eq!(run.world().cluster().nodes[&node].annotations.get(RESTARTS), None);
 }
 
 #[test]

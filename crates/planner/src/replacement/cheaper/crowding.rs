@@ -74,7 +74,7 @@ fn is_worse_for(rule: &SoftRule, cluster: &Cluster, sim: &Simulator, origins: &H
     // A spread over hosts allows for as many pods on one as its skew. Giving up a zone is worse whatever the skew.
     let is_within_skew = rule.max_skew.is_some_and(|skew| after.values().all(|crowd| crowd.selected <= skew.into()));
     let loses_domain = &*rule.term.key != HOSTNAME && after.len() < before.len();
-    pairs(&after) > pairs(&before) && (loses_domain || !is_within_skew)
+    loses_domain || (pairs(&after) > pairs(&before) && !is_within_skew)
 }
 
 /// How often a pod shares its domain with one that it wishes to be apart from.
