@@ -23,6 +23,10 @@ cloudConfig:
 # The entries of the --node-groups file: bounds, prices and templates.
 nodeGroups: []
 
+# Room that is kept free for pods that have yet to come: see docs/capacity.md.
+headroom: []
+#   - {name: morning, replicas: 6, requests: {cpu: 1, memory: 1Gi}, during: [{days: Mon-Fri, hours: "08:45-11:00"}]}
+
 # The priority expander's patterns by priority. They are read when flags.expander names `priority`.
 priorities: {}
 #   "20": [".*spot.*"]

@@ -1,5 +1,7 @@
 //! The permissions that the controller needs, and whether a role has them.
 
+mod capacity;
+
 use cluster::{Client, Permission};
 use model::Kind;
 use serde_json::json;
@@ -53,6 +55,7 @@ pub fn needs(flags: &Flags, deletes_nodes: bool) -> Vec<Need<'_>> {
         let on = Permission { name: model::well_known::PRIORITY_CONFIG_MAP, ..own(core("configmaps")) };
         needs.push(optional(&["list", "watch"], on, "the priority expander may not see its ConfigMap"));
     }
+    needs.extend(capacity::needs(flags));
     if flags.dry_run {
         return needs;
     }

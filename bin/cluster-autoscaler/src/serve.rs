@@ -7,7 +7,7 @@ mod tests;
 use std::{convert::Infallible, future::pending, io, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
-use cluster::{Client, Events, Lease, LeaseOptions, StatusConfigMap, StatusWriter, Store, Watches};
+use cluster::{BufferController, Client, Events, Lease, LeaseOptions, StatusConfigMap, StatusWriter, Store, Watches};
 use controller::{Controller, Monitor, Publisher, PublisherOptions};
 use model::Kind;
 use planner::{Config, Memory};
@@ -38,7 +38,7 @@ struct Duties {
 pub async fn run(given: &Given, stray_words: &[String]) -> anyhow::Result<ExitCode> {
     let mut flags = Flags::new(given)?;
     logging::start(&flags, Level::INFO)?;
-    for warning in flags.warnings(given, !flags.dry_run)? {
+    for warning in flags.warnings(given) {
         warn!("{warning}");
     }
     for word in stray_words.iter().filter(|word| !word.ends_with(crate::command_line::NAME)) {
@@ -70,7 +70,7 @@ pub async fn run(given: &Given, stray_words: &[String]) -> anyhow::Result<ExitCo
 /// Ends only on bad configuration, when the Lease is lost, or when a background task has died. Without one of those
 /// the process would go on half blind or half mute, and look healthy. A new one starts whole.
 async fn work(flags: &Flags, duties: &mut Duties) -> anyhow::Result<Infallible> {
-    let mut config = flags.planner_config(flags.group_specs()?)?;
+    let mut config = flags.whole_config()?;
     config.scale_up.seed = std::process::id().into();
     let settings = flags.controller_settings()?;
     let lease_options = flags.lease_options()?;
@@ -169,6 +169,13 @@ async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Resul
     let publisher = Publisher::start(options, &config, provider.clone(), monitor.clone(), now())?;
     duties.publisher = Some(publisher.clone());
     let lease = duties.lease.clone();
+    let may_act = move || lease.as_ref().is_none_or(|lease| lease.is_held());
+    let buffers = (flags.capacity_buffer_controller_enabled && !flags.dry_run).then(|| BufferController {
+        client: client.clone(),
+        store: store.clone(),
+        admits_templates: flags.capacity_buffer_pod_dry_run_enabled,
+        may_act: Box::new(may_act.clone()),
+    });
     let controller = Controller {
         config,
         settings,
@@ -177,12 +184,13 @@ async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Resul
         provider: provider::with_deadlines(provider, move |call, took, kind| monitor.provider_called(call, took, kind)),
         observer: publisher.clone(),
         clock: Box::new(now),
-        may_act: Box::new(move || lease.as_ref().is_none_or(|lease| lease.is_held())),
+        may_act: Box::new(may_act),
     };
     tokio::select! {
         biased;
         () = publisher.died() => Err(died("the publisher of reports")),
         () = if_any(status_writer.as_ref().map(StatusWriter::died)) => Err(died("the writer of the status")),
+        never = if_any(buffers.map(BufferController::run)) => Ok(never),
         never = controller.run(memory) => Ok(never),
     }
 }

@@ -39,8 +39,10 @@ labels: {{- include "autoscaler.labels" . | nindent 2 }}
 {{- with .Values.cloudConfig.content }}
 cloud-config: {{ ternary . (toYaml .) (kindIs "string" .) | toJson }}
 {{- end }}
-{{- with .Values.nodeGroups }}
-node-groups.yaml: {{ dict "nodeGroups" . | toYaml | toJson }}
+{{- if .Values.headroom }}
+node-groups.yaml: {{ dict "nodeGroups" .Values.nodeGroups "headroom" .Values.headroom | toYaml | toJson }}
+{{- else if .Values.nodeGroups }}
+node-groups.yaml: {{ dict "nodeGroups" .Values.nodeGroups | toYaml | toJson }}
 {{- end }}
 {{- end }}
 
@@ -54,7 +56,7 @@ node-groups.yaml: {{ dict "nodeGroups" . | toYaml | toJson }}
 {{- else if $values.cloudConfig.content }}
 {{- $_ := set $own "cloud-config" "/etc/cluster-autoscaler/cloud-config" }}
 {{- end }}
-{{- if $values.nodeGroups }}
+{{- if or $values.nodeGroups $values.headroom }}
 {{- $_ := set $own "node-groups" "/etc/cluster-autoscaler/node-groups.yaml" }}
 {{- end }}
 {{- range $name, $value := $own }}

@@ -14,6 +14,7 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
+{{- include "autoscaler.capacityRules" . }}
 {{- if include "autoscaler.acts" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, update]}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
@@ -28,6 +29,44 @@
 {{- if has .Values.cloudProvider (list "kce" "vsphere") }}
 # Nothing else removes the Node of a deleted machine there.
 - {apiGroups: [""], resources: [nodes], verbs: [delete]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "autoscaler.capacityRules" -}}
+{{- $flags := .Values.flags }}
+{{- $acts := include "autoscaler.acts" . }}
+{{- $requests := include "autoscaler.isOn" (list $flags "enable-provisioning-requests" false) }}
+{{- $fillsBuffers := include "autoscaler.isOn" (list $flags "capacity-buffer-controller-enabled" false) }}
+{{- $buffers := or $fillsBuffers (include "autoscaler.isOn" (list $flags "capacity-buffer-pod-injection-enabled" false)) }}
+{{- $quotas := include "autoscaler.isOn" (list $flags "capacity-quotas-enabled" false) }}
+{{- if include "autoscaler.isOn" (list $flags "read-pod-groups" false) }}
+- {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+{{- end }}
+{{- if or $requests $buffers }}
+- {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
+{{- end }}
+{{- range $resource, $isOn := dict "provisioningrequests" $requests "capacitybuffers" $buffers "capacityquotas" $quotas }}
+{{- if $isOn }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [{{ $resource }}], verbs: [get, list, watch]}
+{{- if $acts }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [{{ $resource }}/status], verbs: [update]}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if and $acts $requests }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [delete]}
+{{- end }}
+{{- if and $acts $fillsBuffers }}
+- {apiGroups: [""], resources: [podtemplates], verbs: [get, create, update]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+- {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+- {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+- {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
+{{- if include "autoscaler.isOn" (list $flags "capacity-buffer-pod-dry-run-enabled" true) }}
+# Only dry runs are sent, but a role cannot say so.
+- {apiGroups: [""], resources: [pods], verbs: [create]}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use model::{Node, ObjectKey, Pod};
+use model::{Node, ObjectKey, ObjectRef, Pod, StatusChange};
 
 /// Changes a node's taints, labels, annotations or `unschedulable`. It runs again after each conflict.
 pub type NodeEdit<'a> = &'a (dyn Fn(&mut Node) + Send + Sync);
@@ -44,6 +44,16 @@ pub trait KubernetesApi: Send + Sync {
     /// Reads a Deployment and, if `edit` changed it, updates it. Returns its new state, or `None` if it does not exist.
     async fn edit_rollout(&self, _deployment: &ObjectKey, _edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
         Err(ApiError::Forbidden("this client cannot restart Deployments".to_owned()))
+    }
+
+    /// Changes the status of this very object, by uid. One that is gone or replaced counts as changed.
+    async fn change_status(&self, change: &StatusChange) -> Result<(), ApiError> {
+        Err(ApiError::Forbidden(format!("this API does not write {}", change.object.kind.plural())))
+    }
+
+    /// Deletes this very object, by uid. One that is gone or replaced counts as deleted.
+    async fn delete_object(&self, object: &ObjectRef) -> Result<(), ApiError> {
+        Err(ApiError::Forbidden(format!("this API does not delete {}", object.kind.plural())))
     }
 }
 

@@ -114,6 +114,16 @@ impl Client {
     pub async fn modify(
         &self,
         path: &str,
+        edit: impl FnMut(&mut Value) -> Result<bool, Error>,
+    ) -> Result<Option<Value>, Error> {
+        self.modify_through(path, path, edit).await
+    }
+
+    /// Like [`Client::modify`], but the update goes to `target`, which may be a subresource.
+    pub(crate) async fn modify_through(
+        &self,
+        path: &str,
+        target: &str,
         mut edit: impl FnMut(&mut Value) -> Result<bool, Error>,
     ) -> Result<Option<Value>, Error> {
         let mut conflicts = 0;
@@ -122,9 +132,10 @@ impl Client {
             if !edit(&mut object)? {
                 return Ok(Some(object));
             }
-            match self.update(path, &object).await {
+            match self.update(target, &object).await {
                 Err(error) if error.is_conflict() && conflicts < CONFLICT_RETRIES => conflicts += 1,
-                Err(error) if error.is_not_found() => return Ok(None),
+                // A subresource may be missing from an object that exists.
+                Err(error) if error.is_not_found() && target == path => return Ok(None),
                 result => return result.map(Some),
             }
             tokio::time::sleep(jittered(Duration::from_millis(5 << conflicts))).await;

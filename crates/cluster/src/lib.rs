@@ -5,7 +5,9 @@
 //! upstream's roles allow: get and update, never patch, except for Events.
 
 mod api;
+mod buffers;
 mod client;
+mod conditions;
 mod connect;
 mod error;
 mod events;
@@ -24,6 +26,7 @@ mod transport;
 mod watch;
 
 pub use api::{ApiError, KubernetesApi, KubernetesApi as Api, NodeEdit, Rollout, RolloutEdit};
+pub use buffers::BufferController;
 pub use client::{Client, escape};
 pub use connect::{ConnectError, Connection};
 pub use error::Error;

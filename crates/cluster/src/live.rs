@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use http::Method;
 use model::{
-    Interner, Kind, Labels, Node, ObjectKey, Pod, Taint,
+    Interner, Kind, Labels, Node, ObjectKey, ObjectRef, Pod, StatusChange, Taint,
     decode::{Body, decode},
 };
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::{
     ApiError, Client, Error, KubernetesApi, NodeEdit, Rollout, RolloutEdit, escape,
     list::Freshness,
-    source::{NOT_ENDED, object_path},
+    source::{NOT_ENDED, object_path, served_paths},
 };
 
 const MANY_PODS: u64 = 5000;
@@ -203,6 +203,26 @@ impl KubernetesApi for Client {
     async fn edit_rollout(&self, deployment: &ObjectKey, edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
         let outcome = crate::rollout::edit(self, deployment, edit).await;
         Ok(outcome.map_err(|error| error.context(format_args!("cannot update Deployment {deployment}")))?)
+    }
+
+    async fn change_status(&self, change: &StatusChange) -> Result<(), ApiError> {
+        Ok(self.write_status(change).await?)
+    }
+
+    async fn delete_object(&self, object: &ObjectRef) -> Result<(), ApiError> {
+        let ObjectRef { kind, key, uid } = object;
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": uid}});
+        for path in served_paths(object) {
+            match self.call(Method::DELETE, &path, Some(&options)).await {
+                Ok(_) => break,
+                Err(error) if error.is_not_found() => {}
+                Err(error) => {
+                    let error = error.context(format_args!("cannot delete {kind} {key}"));
+                    return Ok(self.unless_gone(error, &path, uid).await?);
+                }
+            }
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::Method;
-use model::{Kind, well_known::PRIORITY_CONFIG_MAP};
+use model::{Kind, ObjectRef, well_known::PRIORITY_CONFIG_MAP};
 use serde_json::Value;
 
 use crate::{
@@ -18,13 +18,15 @@ pub(crate) const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed
 pub struct Scope {
     /// The namespace of the priority expander's ConfigMap. With `None`, no ConfigMap is read.
     pub priority_namespace: Option<String>,
+    /// Those of [`Kind::EXTRA`] to read.
+    pub extras: Vec<Kind>,
 }
 
 impl Scope {
     pub(crate) fn sources(&self) -> impl Iterator<Item = Source> {
-        Kind::ALL.iter().filter_map(|&kind| {
+        Kind::ALL.iter().chain(&self.extras).filter_map(|&kind| {
             let namespace = if kind == Kind::ConfigMap { Some(self.priority_namespace.clone()?) } else { None };
-            Some(Source { kind, namespace, beta: false })
+            Some(Source { kind, namespace, version: kind.api_version() })
         })
     }
 }
@@ -44,18 +46,38 @@ pub(crate) fn object_path(kind: Kind, namespace: &str, name: &str) -> String {
     format!("{collection}/{}", escape(name))
 }
 
+/// The versions in which a kind may be served, newest first.
+pub(crate) fn versions(kind: Kind) -> impl Iterator<Item = &'static str> {
+    let older: &[&str] = match kind.api_version() {
+        "policy/v1" => &["policy/v1beta1"],
+        "storage.k8s.io/v1" => &["storage.k8s.io/v1beta1"],
+        "autoscaling.x-k8s.io/v1" => &["autoscaling.x-k8s.io/v1beta1"],
+        "autoscaling.x-k8s.io/v1beta1" => &["autoscaling.x-k8s.io/v1alpha1"],
+        "scheduling.k8s.io/v1beta1" => &["scheduling.k8s.io/v1alpha2"],
+        _ => &[],
+    };
+    std::iter::once(kind.api_version()).chain(older.iter().copied())
+}
+
+/// The object's path in each version in which its kind may be served.
+pub(crate) fn served_paths(object: &ObjectRef) -> impl Iterator<Item = String> {
+    let ObjectRef { kind, key, .. } = object;
+    let namespace = kind.is_namespaced().then_some(&*key.namespace);
+    versions(*kind)
+        .map(move |version| format!("{}/{}", collection(version, namespace, kind.plural()), escape(&key.name)))
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Source {
     pub(crate) kind: Kind,
     namespace: Option<String>,
-    /// The last listing found the kind only as `v1beta1`.
-    beta: bool,
+    /// The one in which the last listing found the kind.
+    version: &'static str,
 }
 
 impl Source {
     fn collection(&self) -> String {
-        let version = format!("{}{}", self.kind.api_version(), if self.beta { "beta1" } else { "" });
-        collection(&version, self.namespace.as_deref(), self.kind.plural())
+        collection(self.version, self.namespace.as_deref(), self.kind.plural())
     }
 
     pub(crate) fn path(&self) -> String {
@@ -74,11 +96,11 @@ impl Source {
         freshness: Freshness<'_>,
         visit: &mut impl FnMut(&str),
     ) -> Result<String, Error> {
-        let has_beta = matches!(self.kind.api_version(), "policy/v1" | "storage.k8s.io/v1");
-        self.beta = false;
+        let mut older = versions(self.kind).skip(1);
+        self.version = self.kind.api_version();
         loop {
             match client.list_at(&self.path(), freshness, &mut |json| visit(&self.as_v1(json))).await {
-                Err(error) if error.is_not_found() && has_beta && !self.beta => self.beta = true,
+                Err(error) if error.is_not_found() => self.version = older.next().ok_or(error)?,
                 result => return result,
             }
         }
@@ -105,8 +127,7 @@ impl Source {
 
     /// An empty budget selector matches every pod in `v1`, and none in `v1beta1`.
     pub(crate) fn as_v1<'a>(&self, json: &'a str) -> Cow<'a, str> {
-        if self.beta
-            && self.kind == Kind::PodDisruptionBudget
+        if self.version == "policy/v1beta1"
             && let Ok(mut budget) = serde_json::from_str::<Value>(json)
             && let Some(selector) = budget.pointer_mut("/spec/selector")
             && selector["matchLabels"].as_object().is_none_or(|labels| labels.is_empty())

@@ -13,6 +13,7 @@ use tokio::{
 
 use crate::{
     Observer, Settings,
+    answers::Answerer,
     increase::Increaser,
     removal::Remover,
     repairs::{GroupRepairer, NodeRepairer},
@@ -165,6 +166,7 @@ pub(crate) struct Executor<'a> {
     pub group_repairer: GroupRepairer<'a>,
     pub node_repairer: &'a NodeRepairer<'a>,
     pub steerer: Steerer<'a>,
+    pub answerer: Answerer<'a>,
 }
 
 impl Executor<'_> {
@@ -176,5 +178,6 @@ impl Executor<'_> {
         self.group_repairer.start(plan, snapshot, work);
         self.node_repairer.start(plan, snapshot, work);
         self.steerer.follow(plan);
+        self.answerer.start(plan, work);
     }
 }

@@ -2,7 +2,8 @@
 
 use backon::Retryable;
 use futures::FutureExt;
-use planner::{Answer, Config, Host, Plan, PodRef, ScaleUp};
+use model::ObjectRef;
+use planner::{Answer, Config, Host, Plan, PodRef, ReservationStatus, ScaleUp};
 use provider::ErrorKind;
 use report::Happening;
 
@@ -26,11 +27,11 @@ impl Increaser<'_> {
     pub(crate) fn start<'w>(&'w self, plan: &Plan, work: &mut Work<'w>) {
         for scale_up in &plan.scale_ups {
             let ticket = self.state.with_memory(|memory| memory.increasing(scale_up));
-            work.push(self.request(scale_up.clone(), ticket, pods_served_by(scale_up, plan)).boxed_local());
+            work.push(self.request(scale_up.clone(), ticket, Served::by(scale_up, plan)).boxed_local());
         }
     }
 
-    async fn request(&self, scale_up: ScaleUp, ticket: u64, pods: Vec<PodRef>) {
+    async fn request(&self, scale_up: ScaleUp, ticket: u64, served: Served) {
         let lock = self.cloud.lock(&scale_up.group).await;
         self.observer.happened(Happening::Increasing(scale_up.clone()));
         let increase = || self.cloud.increase(&lock, scale_up.count());
@@ -38,7 +39,13 @@ impl Increaser<'_> {
         let answer = answer_of(&result);
         self.state.record(|memory, now| memory.increased(&scale_up.group, ticket, &answer, self.config, now));
         match result {
-            Ok(()) => self.observer.happened(Happening::Increased { scale_up, pods }),
+            Ok(()) => {
+                let Served { pods, objects } = served;
+                self.observer.happened(Happening::Increased { scale_up: scale_up.clone(), pods });
+                if !objects.is_empty() {
+                    self.observer.happened(Happening::RoomOrdered { scale_up, objects });
+                }
+            }
             Err(error) => {
                 let unknown = answer == Answer::Unknown;
                 self.observer.happened(Happening::IncreaseFailed { scale_up, failure: failure_of(&error), unknown });
@@ -49,8 +56,21 @@ impl Increaser<'_> {
     }
 }
 
-fn pods_served_by(scale_up: &ScaleUp, plan: &Plan) -> Vec<PodRef> {
-    let is_bought = |host: &Host| matches!(host, Host::New { group, .. } if *group == scale_up.group);
-    let served = plan.placements.iter().filter(|placement| is_bought(&placement.host));
-    served.map(|placement| placement.pod.clone()).collect()
+/// Whom a scale-up's machines are for.
+struct Served {
+    pods: Vec<PodRef>,
+    /// CapacityBuffers and ProvisioningRequests.
+    objects: Vec<ObjectRef>,
+}
+
+impl Served {
+    fn by(scale_up: &ScaleUp, plan: &Plan) -> Self {
+        let is_bought = |host: &Host| matches!(host, Host::New { group, .. } if *group == scale_up.group);
+        let placements = plan.placements.iter().filter(|placement| is_bought(&placement.host));
+        let reservations = plan.reservations.iter().filter(|it| it.new_machines.iter().any(is_bought));
+        Self {
+            pods: placements.map(|placement| placement.pod.clone()).collect(),
+            objects: reservations.filter_map(ReservationStatus::asker).cloned().collect(),
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cluster::{ApiError, KubernetesApi, NodeEdit, Rollout, RolloutEdit, Store};
-use model::{Cluster, Node, ObjectKey, Pod};
+use model::{Cluster, Node, ObjectKey, ObjectRef, Pod, StatusChange};
 
 use crate::NOT_LEADING;
 
@@ -65,6 +65,16 @@ impl<'a> ClusterAccess<'a> {
     ) -> Result<Option<Rollout>, ApiError> {
         self.check_leading()?;
         self.api.edit_rollout(key, edit).await
+    }
+
+    pub(crate) async fn change_status(self, change: &StatusChange) -> Result<(), ApiError> {
+        self.check_leading()?;
+        self.api.change_status(change).await
+    }
+
+    pub(crate) async fn delete_object(self, object: &ObjectRef) -> Result<(), ApiError> {
+        self.check_leading()?;
+        self.api.delete_object(object).await
     }
 
     fn check_leading(self) -> Result<(), ApiError> {

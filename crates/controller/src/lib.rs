@@ -3,6 +3,7 @@
 //! All of it runs as one task, so the memory is never shared between threads, and dropping that task stops every
 //! drain and request at once. [`Controller::run`] builds the parts, and gives each only what it needs.
 
+mod answers;
 mod clock;
 mod cloud;
 mod cloud_cache;
@@ -39,6 +40,7 @@ pub use server::serve;
 pub use settings::{DrainSettings, Settings};
 
 use crate::{
+    answers::Answerer,
     clock::Clock,
     cloud::CloudAccess,
     decisions::{Decider, Executor, Wakeups},
@@ -92,6 +94,7 @@ impl Controller {
             group_repairer: GroupRepairer { config, state, cluster, cloud, observer },
             node_repairer,
             steerer: Steerer::new(cluster, wakeups),
+            answerer: Answerer::new(cluster),
         };
         let scanner = Scanner { interval: config.scan_interval, settings, state, store, cloud, wakeups, observer };
         Decider { config, settings, state, store, wakeups, observer }.run(&scanner, &executor).await

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{
-    Cloud, GroupSpec, Kind, Time,
+    Cloud, GroupSpec, HeadroomSpec, Kind, Time,
     decode::{self, Body, Decoded},
 };
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,8 @@ pub struct Capture {
     /// The flags that bear on plans, each with its values.
     pub flags: BTreeMap<String, Vec<String>>,
     pub node_groups: Vec<GroupSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub headroom: Vec<HeadroomSpec>,
     /// What the provider said, if there was one.
     pub cloud: Option<Cloud>,
     /// Kinds that the role could not read.

@@ -37,15 +37,44 @@ const POOL_LABELS: [&str; 19] = [
 ];
 const CONTROL_PLANE_LABELS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
+/// What a `--node-groups` file holds.
+#[derive(Debug, Default)]
+pub struct GroupsFile {
+    pub node_groups: Vec<GroupSpec>,
+    pub headroom: Vec<HeadroomSpec>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct GroupsFile {
-    node_groups: Vec<GroupSpec>,
+struct Keys {
+    node_groups: Option<Vec<GroupSpec>>,
+    headroom: Option<Vec<HeadroomSpec>>,
 }
 
 /// Reads the text of a `--node-groups` file.
+pub fn parse_file(text: &str) -> Result<GroupsFile, String> {
+    let Keys { node_groups, headroom } = document::parse(text)?;
+    if node_groups.is_none() && headroom.is_none() {
+        return Err("it has neither `nodeGroups` nor `headroom`".to_owned());
+    }
+    let file = GroupsFile { node_groups: node_groups.unwrap_or_default(), headroom: headroom.unwrap_or_default() };
+    check_groups(&file.node_groups)?;
+    let mut names = BTreeSet::new();
+    for (index, headroom) in file.headroom.iter().enumerate() {
+        headroom.validate().map_err(|cause| format!("headroom[{index}]: {cause}"))?;
+        if !names.insert(&headroom.name) {
+            return Err(format!("headroom[{index}]: the name {} is there twice", headroom.name));
+        }
+    }
+    Ok(file)
+}
+
+/// The `nodeGroups` of such a file.
 pub fn parse(text: &str) -> Result<Vec<GroupSpec>, String> {
-    let groups = document::parse::<GroupsFile>(text)?.node_groups;
+    Ok(parse_file(text)?.node_groups)
+}
+
+fn check_groups(groups: &[GroupSpec]) -> Result<(), String> {
     let mut ids = BTreeSet::new();
     for (index, group) in groups.iter().enumerate() {
         let fault = match *group {
@@ -57,7 +86,13 @@ pub fn parse(text: &str) -> Result<Vec<GroupSpec>, String> {
         };
         return Err(format!("nodeGroups[{index}]: {fault}"));
     }
-    Ok(groups)
+    Ok(())
+}
+
+/// Joins lists of headroom. An entry replaces an earlier one with its name.
+pub fn merge_headroom(lists: impl IntoIterator<Item = Vec<HeadroomSpec>>) -> Vec<HeadroomSpec> {
+    let by_name: BTreeMap<_, _> = lists.into_iter().flatten().map(|spec| (spec.name.clone(), spec)).collect();
+    by_name.into_values().collect()
 }
 
 /// Joins lists of groups. An entry replaces an earlier one with its id.

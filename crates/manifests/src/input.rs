@@ -8,7 +8,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use model::{GroupSpec, Kind, Name};
+use model::{GroupSpec, HeadroomSpec, Kind, Name};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -28,6 +28,7 @@ const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 #[derive(Default)]
 pub struct Input {
     pub groups: Vec<GroupSpec>,
+    pub headroom: Vec<HeadroomSpec>,
     pub capture: Option<Capture>,
     pub(crate) objects: Vec<Object>,
     ignored_kinds: BTreeSet<String>,
@@ -97,6 +98,8 @@ struct Head<'a> {
     items: Option<Vec<&'a RawValue>>,
     #[serde(borrow)]
     node_groups: Option<&'a RawValue>,
+    #[serde(borrow)]
+    headroom: Option<&'a RawValue>,
 }
 
 impl Input {
@@ -207,7 +210,11 @@ impl Input {
         let json = &document.content.json;
         let head = head_of(json).map_err(at_line)?;
         match (head.kind.as_deref(), items) {
-            (None, _) if head.node_groups.is_some() => self.groups.extend(groups::parse(&document.in_place())?),
+            (None, _) if head.node_groups.is_some() || head.headroom.is_some() => {
+                let file = groups::parse_file(&document.in_place())?;
+                self.groups.extend(file.node_groups);
+                self.headroom.extend(file.headroom);
+            }
             // Such as the values of a chart.
             (None, _) if in_folder && head.api_version.is_none() => drop(self.ignored_files.insert(file.clone())),
             (Some(capture::KIND), _) => {
@@ -279,7 +286,7 @@ pub(crate) fn has_manifest_extension(path: &Path) -> bool {
 fn head_of(json: &str) -> Result<Head<'_>, String> {
     if json.starts_with('[') {
         let items = Some(json::parse(json)?);
-        return Ok(Head { api_version: None, kind: Some("List".to_owned()), items, node_groups: None });
+        return Ok(Head { api_version: None, kind: Some("List".to_owned()), items, node_groups: None, headroom: None });
     }
     json::parse(json)
 }

@@ -119,7 +119,8 @@ impl Inventory {
         }
         // Classes go before claims, claims before pods, and pods before what counts them.
         let last = [Kind::PersistentVolumeClaim, Kind::Pod, Kind::PodDisruptionBudget];
-        for &kind in Kind::ALL.iter().filter(|kind| !last.contains(kind) && !kind.replaces_pods()).chain(&last[..2]) {
+        let kinds = Kind::ALL.iter().chain(Kind::EXTRA);
+        for &kind in kinds.filter(|kind| !last.contains(kind) && !kind.replaces_pods()).chain(&last[..2]) {
             of_kind(FileKind::Read(kind)).try_for_each(|object| self.add_object(kind, object, namespace))?;
         }
         self.add_workloads(&Workload::KINDS.into_iter().flat_map(of_kind).collect::<Vec<_>>(), namespace)?;

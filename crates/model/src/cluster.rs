@@ -37,6 +37,11 @@ pub struct Cluster {
     pub csi_drivers: Table<Name, CsiDriver>,
     pub storage_capacities: Table<ObjectKey, StorageCapacity>,
     pub attachments: Table<Name, Attachment>,
+    pub pod_templates: Table<ObjectKey, PodTemplate>,
+    pub requests: Table<ObjectKey, ProvisioningRequest>,
+    pub buffers: Table<ObjectKey, CapacityBuffer>,
+    pub quotas: Table<Name, CapacityQuota>,
+    pub pod_groups: Table<(Kind, ObjectKey), PodGroup>,
     /// What is worth knowing about a few objects, and would only take room in all the others.
     pub remarks: Table<(Kind, ObjectKey), Remark>,
     /// Objects that could not be decoded.
@@ -79,7 +84,7 @@ pub enum Change {
     Routine,
     /// A pod has begun to wait for a scheduler's verdict.
     UnprocessedPod,
-    /// A pod has turned unschedulable.
+    /// A pod has turned unschedulable, or a ProvisioningRequest has come that nobody has answered.
     UnschedulablePod,
 }
 
@@ -180,6 +185,17 @@ impl Cluster {
             Kind::CSIDriver => put!(csi_drivers, key.name, CsiDriver),
             Kind::CSIStorageCapacity => put!(storage_capacities, key, StorageCapacity),
             Kind::VolumeAttachment => put!(attachments, key.name, Attachment),
+            Kind::PodTemplate => put!(pod_templates, key, PodTemplate),
+            Kind::ProvisioningRequest => {
+                let is_unanswered = matches!(&body, Some(Body::Request(request)) if request.conditions.0.is_empty());
+                let change = put!(requests, key, Request);
+                if is_unanswered && change != Change::None { Change::UnschedulablePod } else { change }
+            }
+            Kind::CapacityBuffer => put!(buffers, key, Buffer),
+            Kind::CapacityQuota => put!(quotas, key.name, Quota),
+            Kind::PodGroup | Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+                put!(pod_groups, (kind, key), PodGroup)
+            }
         }
     }
 
@@ -259,6 +275,15 @@ impl Cluster {
             Kind::CSIDriver => names!(csi_drivers),
             Kind::CSIStorageCapacity => keys!(storage_capacities),
             Kind::VolumeAttachment => names!(attachments),
+            Kind::PodTemplate => keys!(pod_templates),
+            Kind::ProvisioningRequest => keys!(requests),
+            Kind::CapacityBuffer => keys!(buffers),
+            Kind::CapacityQuota => names!(quotas),
+            Kind::PodGroup | Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+                for (_, key) in self.pod_groups.keys().filter(|(own, _)| *own == kind) {
+                    visit(&key.namespace, &key.name, None);
+                }
+            }
         }
     }
 }

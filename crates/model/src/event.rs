@@ -1,4 +1,4 @@
-use crate::{Name, ObjectKey};
+use crate::{Name, ObjectKey, ObjectRef};
 
 /// A Kubernetes Event to be written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,8 +11,16 @@ pub struct Event {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    Pod { key: ObjectKey, uid: Name },
-    Node { name: Name, uid: Name },
+    Pod {
+        key: ObjectKey,
+        uid: Name,
+    },
+    Node {
+        name: Name,
+        uid: Name,
+    },
+    /// A CapacityBuffer or a ProvisioningRequest.
+    Object(ObjectRef),
     StatusConfigMap,
     PriorityConfigMap,
     Lease,

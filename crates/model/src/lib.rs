@@ -4,6 +4,7 @@
 //! shared through an [`Interner`]. A [`Snapshot`] joins the [`Cluster`] to the [`Cloud`] and is cheap to clone.
 //! Nothing here does I/O or reads a clock.
 
+mod capacity;
 mod cloud;
 mod cluster;
 pub mod decode;
@@ -11,6 +12,7 @@ pub mod document;
 pub mod duration;
 mod event;
 mod group_spec;
+mod headroom;
 mod index;
 mod intern;
 mod kind;
@@ -20,16 +22,19 @@ mod node;
 mod pod;
 mod quantity;
 mod resources;
+mod schedule;
 mod storage;
 mod taint;
 mod time;
 pub mod well_known;
 mod workload;
 
+pub use capacity::*;
 pub use cloud::*;
 pub use cluster::*;
 pub use event::*;
 pub use group_spec::*;
+pub use headroom::*;
 pub use index::{LabelIndex, SelectorIndex};
 pub use intern::*;
 pub use kind::*;
@@ -39,6 +44,7 @@ pub use node::*;
 pub use pod::*;
 pub use quantity::*;
 pub use resources::*;
+pub use schedule::*;
 pub use storage::*;
 pub use taint::*;
 pub use time::*;

@@ -171,7 +171,7 @@ pub struct InlineDisk {
 }
 
 /// What decides whether a pod may be moved, and whether it asks for a node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodPolicy {
     pub role: Role,
     pub owner: Option<Owner>,
@@ -183,6 +183,11 @@ pub struct PodPolicy {
     pub scale_up_delay: Duration,
     pub grace: Duration,
     pub scheduler: Name,
+    pub gang: Option<crate::GangRef>,
+    /// The ProvisioningRequest, in its namespace, whose room it is for.
+    pub consumes_request: Option<Name>,
+    /// It exists only in the planner's simulator, where it holds room for a pod that has yet to come.
+    pub is_placeholder: bool,
     /// For how long from its creation `karpenter.sh/do-not-disrupt` protects it.
     pub do_not_disrupt: Option<Duration>,
     pub soft_rules: Vec<SoftRule>,
@@ -197,8 +202,9 @@ pub struct SoftRule {
     pub max_skew: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Role {
+    #[default]
     Ordinary,
     Daemon,
     /// Started by the kubelet from a file.

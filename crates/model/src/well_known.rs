@@ -39,6 +39,12 @@ pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 /// The label by which a Deployment tells the pods of its ReplicaSets apart. Its value ends each one's name.
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// On a pod: the ProvisioningRequest whose room it is for, under the annotation's present name and its older one.
+pub const CONSUMES_REQUEST: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
+pub const OLD_CONSUMES_REQUEST: &str = "cluster-autoscaler.kubernetes.io/consume-provisioning-request";
+/// The annotation that names a pod's PodGroup for Volcano, and the label that does for coscheduling.
+pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
+pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const POD_SOURCE: &str = "kubernetes.io/config.source";
 /// Written with the deletion taint: `true` if the autoscaler also cordoned the node, `false` if it did not.

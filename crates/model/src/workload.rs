@@ -4,6 +4,8 @@ use crate::{Pod, Selector};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Controller {
     pub replicas: Option<u32>,
+    /// How many pods it wants to have now, if it makes them without waiting for one another. Otherwise zero.
+    pub parallel_pods: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

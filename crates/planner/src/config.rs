@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, time::Duration};
 
-use model::{GroupSpec, Name, NodesFlag};
+use model::{GroupSpec, HeadroomSpec, Name, NodesFlag};
 
 const fn minutes(count: u64) -> Duration {
     Duration::from_secs(60 * count)
@@ -25,6 +25,7 @@ pub struct Config {
     pub health: HealthConfig,
     pub limits: Limits,
     pub scale_up: ScaleUpConfig,
+    pub capacity: CapacityConfig,
     pub scale_down: ScaleDownConfig,
     pub blockers: BlockerConfig,
     pub evictions: crate::EvictionRules,
@@ -47,6 +48,7 @@ impl Default for Config {
             health: HealthConfig::default(),
             limits: Limits::default(),
             scale_up: ScaleUpConfig::default(),
+            capacity: CapacityConfig::default(),
             scale_down: ScaleDownConfig::default(),
             blockers: BlockerConfig::default(),
             evictions: crate::EvictionRules::default(),
@@ -225,6 +227,33 @@ impl FromStr for Expander {
                 return Err(format!("{name:?} is not an expander: there are {known}"));
             }
         })
+    }
+}
+
+/// What may ask for room ahead of its pods, and whether CapacityQuotas limit it.
+#[derive(Clone, Debug, Default)]
+pub struct CapacityConfig {
+    pub headroom: Vec<HeadroomSpec>,
+    pub buffers: bool,
+    /// `None` leaves ProvisioningRequests unanswered.
+    pub requests: Option<RequestConfig>,
+    pub quotas: bool,
+    /// The most pods, pending and expected together, for which expected ones still get room. `None` expects none.
+    pub expected_pods_limit: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RequestConfig {
+    /// The pause before a request without room is tried again. It doubles each time.
+    pub initial_backoff: Duration,
+    pub max_backoff: Duration,
+    /// If not empty, only the checks that name it are answered.
+    pub processor_instance: String,
+}
+
+impl Default for RequestConfig {
+    fn default() -> Self {
+        Self { initial_backoff: minutes(1), max_backoff: minutes(10), processor_instance: String::new() }
     }
 }
 

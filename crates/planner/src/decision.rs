@@ -9,8 +9,10 @@ use crate::{
     demand::Demand,
     disruption::{Disruption, Pacing, Screening, plan_drain_in},
     memory::ReplacementMemory,
+    quotas,
     reconcile::reconcile,
     repairs, replacement,
+    reserve::{self, Reserves},
     scale_down::{self, UnneededNode, Verdicts},
     scale_up::{self, Growth},
     status, steering,
@@ -64,7 +66,9 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     let demand = Demand::of(&view);
 
     let mut world = LazyWorld::new(&view, &demand);
+    reserve::claim_orders(&demand, &mut world);
     let mut growth = scale_up::decide(&view, &demand, &mut world, effort);
+    let mut reserves = reserve::decide(&view, &demand, &mut world, &mut growth, effort);
     let mut shrinkage = None;
     if effort.searches_after(&growth) {
         shrinkage = replace_and_scale_down(&view, &demand, &mut world, &growth, effort.stop_search);
@@ -72,9 +76,11 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     drop(world);
 
     let growth_notes = std::mem::take(&mut growth.notes);
+    let reserve_notes = std::mem::take(&mut reserves.notes);
     let search_notes = shrinkage.as_ref().map(|shrinkage| shrinkage.notes.clone());
-    let plan = assemble(&view, failures, demand, growth, shrinkage);
+    let plan = assemble(&view, failures, demand, growth, reserves, shrinkage);
     growth_notes.store(memory);
+    reserve_notes.store(memory);
     memory.steered = steering::remember(&plan.nominations);
     if let Some(notes) = search_notes {
         notes.store(memory);
@@ -135,6 +141,7 @@ fn assemble(
     failures: Vec<ScaleUpFailure>,
     demand: Demand,
     growth: Growth,
+    reserves: Reserves,
     shrinkage: Option<Shrinkage>,
 ) -> Plan {
     let mut plan = Plan {
@@ -147,6 +154,9 @@ fn assemble(
         unschedulable: growth.unschedulable,
         ignored: demand.ignored.into_iter().chain(growth.ignored).collect(),
         failures: failures.into_iter().chain(growth.failures).collect(),
+        reservations: reserves.statuses,
+        status_updates: reserves.updates.into_iter().chain(quotas::updates(view)).collect(),
+        outdated_requests: reserves.outdated,
         ..Plan::default()
     };
     plan.cluster.priority_problems = growth.priority_problems;

@@ -12,6 +12,7 @@
 //! | `view` | The groups, nodes and templates, read-only. |
 //! | `demand` | Everything that wants room. |
 //! | `scale_up` | Machines for the demand, chosen by `buying`. |
+//! | `reserve` | Room for pods that have yet to come: headroom, buffers and requests. |
 //! | `steering` | Which new node each pending pod is nominated to. |
 //! | `replacement` | Buy, wait, check and drain, for a cause. |
 //! | `scale_down` | The nodes that are not needed. |
@@ -21,6 +22,7 @@
 #![warn(clippy::wildcard_imports, clippy::enum_glob_use, clippy::needless_for_each)]
 
 mod buying;
+mod capacity;
 mod config;
 mod decision;
 mod demand;
@@ -31,10 +33,12 @@ mod limits;
 mod memory;
 mod packing;
 mod plan;
+mod quotas;
 mod reasons;
 mod reconcile;
 mod repairs;
 mod replacement;
+mod reserve;
 mod scale_down;
 mod scale_up;
 mod scheduling;
@@ -43,9 +47,10 @@ mod steering;
 mod view;
 mod world;
 
+pub use capacity::{ConditionWords, Finding, Phase, Purpose, ReservationStatus, Shortage, Statement, StatusUpdate};
 pub use config::{
-    Balancing, BlockerConfig, Config, ConsolidationConfig, DailyWindow, Expander, HealthConfig, Limits, NodeConfig,
-    PodConfig, ScaleDownConfig, ScaleUpConfig, Span,
+    Balancing, BlockerConfig, CapacityConfig, Config, ConsolidationConfig, DailyWindow, Expander, HealthConfig, Limits,
+    NodeConfig, PodConfig, RequestConfig, ScaleDownConfig, ScaleUpConfig, Span,
 };
 pub use decision::{Effort, Search, plan, plan_with};
 pub use disruption::{

@@ -1,8 +1,10 @@
-//! The limits on the whole cluster: nodes, cores, memory and GPUs.
+//! The limits on the whole cluster: nodes, cores, memory, GPUs and CapacityQuotas.
+
+use std::rc::Rc;
 
 use model::Node;
 
-use crate::{Limit, Limits, Span, reconcile::NodeState, view::View};
+use crate::{Limit, Limits, Span, quotas::QuotaLimit, reconcile::NodeState, view::View};
 
 /// What some nodes count for against the limits.
 #[derive(Clone, Debug, Default)]
@@ -12,11 +14,19 @@ pub(crate) struct Totals {
     memory_bytes: i64,
     /// One amount for each model in [`Limits::gpus`].
     gpus: Vec<i64>,
+    /// One amount for each of `quotas`.
+    quota_amounts: Vec<i64>,
+    quotas: Rc<[QuotaLimit]>,
 }
 
 impl Totals {
     fn none(view: &View) -> Self {
-        Self { gpus: vec![0; view.config.limits.gpus.len()], ..Self::default() }
+        Self {
+            gpus: vec![0; view.config.limits.gpus.len()],
+            quota_amounts: vec![0; view.quotas.len()],
+            quotas: view.quotas.clone(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn of(view: &View, node: &Node) -> Self {
@@ -27,6 +37,7 @@ impl Totals {
         }
         totals.millicores = node.capacity.cpu();
         totals.memory_bytes = node.capacity.memory();
+        totals.quota_amounts = view.quotas.iter().map(|quota| quota.amount(node)).collect();
         for (total, (model, _)) in totals.gpus.iter_mut().zip(&view.config.limits.gpus) {
             if view.cloud.gpu_model(node) == Some(model) {
                 *total = node.allocatable.gpus();
@@ -52,7 +63,9 @@ impl Totals {
         self.nodes = plus(self.nodes, each.nodes, times);
         self.millicores = plus(self.millicores, each.millicores, times);
         self.memory_bytes = plus(self.memory_bytes, each.memory_bytes, times);
-        for (total, each) in self.gpus.iter_mut().zip(&each.gpus) {
+        for (total, each) in
+            self.gpus.iter_mut().zip(&each.gpus).chain(self.quota_amounts.iter_mut().zip(&each.quota_amounts))
+        {
             *total = plus(*total, *each, times);
         }
     }
@@ -86,7 +99,23 @@ impl Totals {
                 passed.push(Limit::Gpus { model: model.clone(), value });
             }
         }
+        for ((total, each), quota) in self.quota_amounts.iter().zip(&each.quota_amounts).zip(&*self.quotas) {
+            if times > 0 && passed_value(*total, *each, Span { min: 0, max: quota.max }, 1).is_some() {
+                passed.push(quota.as_limit());
+            }
+        }
         passed
+    }
+}
+
+impl Limit {
+    /// Whether such a node counts against it.
+    pub(crate) fn counts(&self, view: &View, node: &Node) -> bool {
+        match self {
+            Self::Nodes { .. } | Self::Cores { .. } | Self::MemoryGib { .. } => true,
+            Self::Gpus { model, .. } => view.cloud.gpu_model(node) == Some(model),
+            Self::Quota { .. } => view.quotas.iter().any(|quota| quota.as_limit() == *self && quota.amount(node) > 0),
+        }
     }
 }
 

@@ -22,6 +22,15 @@ pub struct Plan {
     pub unschedulable: Vec<Unschedulable>,
     /// Pods without a node that do not ask for one.
     pub ignored: Vec<Ignored>,
+    /// The room that is kept for pods that have yet to come.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<crate::ReservationStatus>,
+    /// For ProvisioningRequests, CapacityBuffers and CapacityQuotas. Each stands in every plan until its object shows it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub status_updates: Vec<crate::StatusUpdate>,
+    /// The ProvisioningRequests that ended long ago, and are to be deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outdated_requests: Vec<model::ObjectRef>,
     /// `None` if this decision did not search for unneeded nodes, so that the last survey still stands.
     pub survey: Option<Survey>,
     /// The nodes whose removal begins now.
@@ -63,6 +72,9 @@ pub struct ClusterStatus {
     pub unknown_groups: Vec<Name>,
     /// Trouble with the priority expander's ConfigMap, seen while choosing a group.
     pub priority_problems: Vec<PriorityProblem>,
+    /// The kinds of PodGroup that pending pods name, and that the role may not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub forbidden_pod_groups: Vec<model::Kind>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -179,6 +191,8 @@ impl ScaleUp {
 pub enum ScaleUpCause {
     PendingPods,
     MinimumSize,
+    /// For headroom, a buffer, a request or expected pods.
+    Reservation,
     Consolidation,
 }
 

@@ -17,6 +17,13 @@ pub enum Halt {
     NoReadyNodes,
 }
 
+impl NoScaleUp {
+    /// Whether one of the next decisions will find otherwise, with nobody's help.
+    pub fn passes_shortly(&self) -> bool {
+        matches!(self, Self::Skipped(Skip::AwaitingCloud | Skip::RequestFull { .. }))
+    }
+}
+
 /// Why a group cannot grow.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -68,10 +75,25 @@ pub enum Skip {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "of", rename_all = "camelCase")]
 pub enum Limit {
-    Nodes { value: i64 },
-    Cores { value: i64 },
-    MemoryGib { value: i64 },
-    Gpus { model: Name, value: i64 },
+    Nodes {
+        value: i64,
+    },
+    Cores {
+        value: i64,
+    },
+    MemoryGib {
+        value: i64,
+    },
+    Gpus {
+        model: Name,
+        value: i64,
+    },
+    /// A limit of a CapacityQuota, in the units of [`model::Resources`].
+    Quota {
+        name: Name,
+        resource: Name,
+        value: i64,
+    },
 }
 
 /// Why a group is not grown for a pod.
@@ -113,6 +135,20 @@ pub enum IgnoreReason {
     Held,
     SchedulerNotAllowed {
         scheduler: Name,
+    },
+    /// Its gang needs more pods than there are.
+    GangIncomplete {
+        gang: ObjectKey,
+        missing: u32,
+    },
+    /// Too few of its gang can get room for any to start.
+    GangDoesNotFit {
+        gang: ObjectKey,
+        shortage: crate::Shortage,
+    },
+    /// It runs in the room of a ProvisioningRequest, or not at all.
+    ConsumesRequest {
+        request: Name,
     },
     /// A DaemonSet's pod is for one node that exists.
     Daemon,
@@ -197,6 +233,10 @@ pub enum Stay {
     Receives {
         pod: ObjectKey,
     },
+    /// Without it there would be too little room for this headroom, buffer or request.
+    Reserved {
+        subject: Name,
+    },
     /// A consolidation under way has bought nodes in its group.
     HeldForReplacement,
     /// Only for consolidation: its group has `consolidate: false`.
@@ -256,6 +296,10 @@ pub enum Blocker {
     /// It is expendable, and would take the next node of a pending pod that never preempts.
     WouldCrowdOut {
         waiting: ObjectKey,
+    },
+    /// The rest of its gang cannot work without it.
+    Gang {
+        gang: Name,
     },
     /// The API server refuses to evict a pod that several budgets cover.
     SeveralBudgets {

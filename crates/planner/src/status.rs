@@ -31,6 +31,12 @@ pub(crate) fn cluster(view: &View) -> ClusterStatus {
     for pod in view.cluster.unbound_pods.values() {
         status.unschedulable_pods += u32::from(pod.state == PodState::Unschedulable);
         status.unprocessed_pods += u32::from(pod.state == PodState::Unprocessed);
+        if let Some(gang) = crate::demand::gang_of(view.cluster, pod)
+            && view.cluster.forbidden.contains(&gang.kind)
+            && !status.forbidden_pod_groups.contains(&gang.kind)
+        {
+            status.forbidden_pod_groups.push(gang.kind);
+        }
     }
     let in_flags = view.config.bounds.iter().map(|flag| &*flag.rest);
     let in_file = view.config.groups.iter().map(|spec| &*spec.id);

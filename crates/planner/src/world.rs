@@ -68,7 +68,7 @@ impl<'a> LazyWorld<'a> {
 }
 
 impl<'a> World<'a> {
-    pub(crate) fn new(view: &'a View<'a>, demand: &Demand<'a>) -> Self {
+    pub(crate) fn new(view: &'a View<'a>, demand: &'a Demand<'a>) -> Self {
         let flaws = view.cluster.flaws.iter().filter(|((kind, _), _)| *kind == Kind::Pod);
         let with_unreadable_pod: HashSet<&Name> = flaws.filter_map(|(_, flaw)| flaw.node.as_ref()).collect();
         let nodes = view.nodes.iter().map(|node| node_setup(view, node, &with_unreadable_pod));
@@ -87,7 +87,8 @@ impl<'a> World<'a> {
                 _ => world.hosts.push(Host::Existing { node: node.node.name.clone(), group: view.group_id_of(node) }),
             }
         }
-        let most_useful = demand.with(|rights| rights.holds_room).len() + ORDERED_BEYOND_DEMAND;
+        let most_useful =
+            demand.with(|rights| rights.holds_room).len() + demand.placeholders().count() + ORDERED_BEYOND_DEMAND;
         for (index, group) in view.groups.iter_enumerated().filter(|(_, group)| group.new_node.is_ok()) {
             for _ in 0..(group.size.expected as usize).min(most_useful) {
                 world.sim.add_node(index.shape(), ORDERED);
@@ -138,10 +139,15 @@ impl<'a> World<'a> {
         }
     }
 
+    pub(crate) fn host(&self, node: NodeId) -> &Host {
+        &self.hosts[node.0]
+    }
+
+    /// Placeholders are left out.
     pub(crate) fn placements(&self, seats: &[Seat]) -> Vec<Placement> {
         let placement =
             |seat: &Seat| Placement { pod: self.sim.pod(seat.pod).into(), host: self.hosts[seat.node.0].clone() };
-        seats.iter().map(placement).collect()
+        seats.iter().filter(|seat| !self.sim.pod(seat.pod).policy.is_placeholder).map(placement).collect()
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Document<'a> {
     placements: Vec<Place<'a>>,
     unschedulable: Vec<Stuck<'a>>,
     ignored: Vec<AboutPod<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    reservations: &'a [planner::ReservationStatus],
     consolidation: Option<&'a ReplacementStatus>,
     scale_down: Vec<Going<'a>>,
     waiting: Vec<AboutNode<'a, Wait>>,
@@ -152,6 +154,7 @@ impl Simulation<'_> {
             placements: places(&plan.placements),
             unschedulable: unschedulable.collect(),
             ignored: ignored.collect(),
+            reservations: &plan.reservations,
             consolidation: plan.replacement.as_ref(),
             scale_down: scale_down.collect(),
             waiting: waiting.collect(),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use model::{Event, Name, Subject, duration, well_known::DELETION_TAINT};
 use planner::{
-    Halt, IgnoreReason, Ignored, Limit, NoScaleUp, Plan, PodRef, PriorityProblem, Removal, ReplacementStage,
-    ReplacementStatus, ScaleUp, ScaleUpFailure, Skip, Unschedulable,
+    GroupReason, Halt, IgnoreReason, Ignored, Limit, NoScaleUp, Plan, PodRef, PriorityProblem, Removal,
+    ReplacementStage, ReplacementStatus, ReservationStatus, ScaleUp, ScaleUpFailure, Skip, Unschedulable,
 };
 
 use crate::{
@@ -76,7 +76,19 @@ pub fn of_plan(plan: &Plan) -> Vec<Event> {
         };
         Some(warning(Subject::PriorityConfigMap, reason, words::priority_problem(problem).cause))
     });
-    halted.chain(full).chain(priorities).collect()
+    let short = plan.reservations.iter().filter_map(of_short_reservation);
+    halted.chain(full).chain(priorities).chain(short).collect()
+}
+
+fn of_short_reservation(reservation: &ReservationStatus) -> Option<Event> {
+    let ReservationStatus { wanted, ready, coming, obstacles, .. } = reservation;
+    if obstacles.is_empty() || obstacles.iter().any(|it| it.why.passes_shortly()) {
+        return None;
+    }
+    let causes: Vec<String> = words::obstacles(obstacles).take(REASONS_PER_POD).map(|why| why.to_string()).collect();
+    let missing = wanted.saturating_sub(ready + coming);
+    let message = format!("{missing} of its {wanted} pods didn't trigger scale-up: {}", causes.join(" | "));
+    Some(normal(Subject::Object(reservation.asker()?.clone()), "NotTriggerScaleUp", message))
 }
 
 pub fn of_failure(ScaleUpFailure { group, count, failure, waited }: &ScaleUpFailure) -> Event {
@@ -114,17 +126,20 @@ enum Stuck<'p> {
     Refused(&'p Ignored),
 }
 
-/// For at most `limit` of the pods that fit nowhere, or that their scheduler refuses. `cursor` moves on, so that over
-/// several plans all get a turn.
+/// For at most `limit` of the pods that fit nowhere, or that their scheduler or gang holds back. `cursor` moves on,
+/// so that over several plans all get a turn.
 pub fn of_stuck_pods(plan: &Plan, cursor: &mut usize, limit: usize) -> Vec<Event> {
     // A pod hears of one reason in five minutes, which must not be one that has passed a moment later.
-    let is_passing =
-        |why: &NoScaleUp| matches!(why, NoScaleUp::Skipped(Skip::AwaitingCloud | Skip::RequestFull { .. }));
+    let is_lasting = |reasons: &[GroupReason]| !reasons.iter().any(|it| it.why.passes_shortly());
     let mut stuck = Vec::new();
-    for class in plan.unschedulable.iter().filter(|class| !class.reasons.iter().any(|it| is_passing(&it.why))) {
+    for class in plan.unschedulable.iter().filter(|class| is_lasting(&class.reasons)) {
         stuck.extend(class.pods.iter().map(|pod| Stuck::FitsNowhere { class, pod }));
     }
-    let refused = plan.ignored.iter().filter(|it| matches!(it.why, IgnoreReason::RefusedByScheduler { .. }));
+    let refused = plan.ignored.iter().filter(|it| match &it.why {
+        IgnoreReason::RefusedByScheduler { .. } => true,
+        IgnoreReason::GangDoesNotFit { shortage, .. } => is_lasting(&shortage.obstacles),
+        _ => false,
+    });
     stuck.extend(refused.map(Stuck::Refused));
 
     let start = if *cursor < stuck.len() && stuck.len() > limit { *cursor } else { 0 };
@@ -172,6 +187,9 @@ fn upstream_reasons(why: &NoScaleUp) -> Vec<String> {
         NoScaleUp::Refused(refusal) => return refusal.scheduler_reasons(),
         NoScaleUp::Skipped(Skip::Backoff { .. } | Skip::Futile { .. }) => "in backoff after failed scale-up",
         NoScaleUp::Skipped(Skip::MaxSize { .. }) => "max node group size reached",
+        NoScaleUp::Skipped(Skip::Limits { limits }) if limits.iter().all(|it| matches!(it, Limit::Quota { .. })) => {
+            return limits.iter().filter_map(exceeded_quota).collect();
+        }
         NoScaleUp::Skipped(Skip::Limits { limits }) => {
             let names: Option<Vec<&str>> = limits.iter().map(limited_resource).collect();
             &names.map_or(NODE_LIMIT.to_owned(), |names| format!("max cluster {} limit reached", names.join(", ")))
@@ -181,12 +199,18 @@ fn upstream_reasons(why: &NoScaleUp) -> Vec<String> {
     vec![reason.to_owned()]
 }
 
+fn exceeded_quota(limit: &Limit) -> Option<String> {
+    let Limit::Quota { name, resource, .. } = limit else { return None };
+    Some(format!("exceeded quota: \"CapacityQuota/{name}\", resources: {resource}"))
+}
+
 fn limited_resource(limit: &Limit) -> Option<&str> {
     match limit {
         Limit::Nodes { .. } => None,
         Limit::Cores { .. } => Some("cpu"),
         Limit::MemoryGib { .. } => Some("memory"),
         Limit::Gpus { model, .. } => Some(model),
+        Limit::Quota { resource, .. } => Some(resource),
     }
 }
 
@@ -201,6 +225,11 @@ pub fn of_happening(happening: &Happening) -> Vec<Event> {
             let triggered = format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max})}}]");
             let pods = pods.iter().take(PODS_TOLD).map(|pod| normal(about_pod(pod), "TriggeredScaleUp", &triggered));
             [normal(STATUS, "ScaledUpGroup", done)].into_iter().chain(pods).collect()
+        }
+        Happening::RoomOrdered { scale_up: ScaleUp { group, from, to, max, .. }, objects } => {
+            let triggered = format!("it triggered scale-up: [{{{group} {from}->{to} (max: {max})}}]");
+            let told = objects.iter().take(PODS_TOLD);
+            told.map(|object| normal(Subject::Object(object.clone()), "TriggeredScaleUp", &triggered)).collect()
         }
         Happening::IncreaseFailed { scale_up, failure, unknown } => {
             let doubt = if *unknown { "; it may have taken effect, and later reads will tell" } else { "" };

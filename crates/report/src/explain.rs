@@ -69,6 +69,16 @@ pub(crate) fn ignored(why: &IgnoreReason) -> Verdict {
     ("is pending, and does not ask for a node".to_owned(), vec![words::ignored(why)])
 }
 
+pub(crate) fn reserved(reservation: &planner::ReservationStatus) -> Verdict {
+    (words::reservation_verdict(reservation), words::obstacles(&reservation.obstacles).collect())
+}
+
+/// `subject` is as in `headroom/NAME`. `None` if the plan has no such reservation.
+pub fn explain_reservation(plan: &Plan, subject: &str) -> Option<Explanation> {
+    let reservation = plan.reservations.iter().find(|it| &*it.subject == subject)?;
+    Some(Explanation::new(subject.to_owned(), reserved(reservation)))
+}
+
 pub(crate) fn staying(why: &Stay) -> Verdict {
     match why {
         Stay::BeingDeleted => ("is being removed".to_owned(), Vec::new()),

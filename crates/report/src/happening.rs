@@ -1,4 +1,4 @@
-use model::{Failure, Name};
+use model::{Failure, Name, ObjectRef};
 use planner::{PodRef, Removal, ScaleUp, Stay};
 
 /// A step in carrying out a plan, worth an event, a metric or a line in the log.
@@ -9,6 +9,11 @@ pub enum Happening {
     Increased {
         scale_up: ScaleUp,
         pods: Vec<PodRef>,
+    },
+    /// Follows `Increased` if some of the machines are for these CapacityBuffers or ProvisioningRequests.
+    RoomOrdered {
+        scale_up: ScaleUp,
+        objects: Vec<ObjectRef>,
     },
     /// With `unknown`, the request may have taken effect, and later reads will tell.
     IncreaseFailed {

@@ -18,12 +18,12 @@ mod what_if;
 pub mod words;
 
 pub use document::{to_json, to_yaml};
-pub use explain::{Explanation, explain_node, explain_pod};
+pub use explain::{Explanation, explain_node, explain_pod, explain_reservation};
 pub use happening::{Happening, RemovalFailure};
 pub use metrics::{Gauges, Metrics, counter_family};
 use model::Snapshot;
 use planner::Plan;
-pub use reasons::{reasons, recorded_node, recorded_pod};
+pub use reasons::{reasons, recorded_node, recorded_pod, recorded_reservation};
 pub use status::{Status, StatusFormat};
 pub use style::Style;
 pub use what_if::WhatIf;

@@ -58,6 +58,7 @@ impl Causes {
     /// The lines for what is new in this plan. With `dry_run` that includes what it would do.
     pub fn news(&mut self, plan: &Plan, dry_run: bool) -> Vec<Line> {
         let mut causes: Vec<_> = cluster(plan).chain(pods(plan)).chain(refused_pods(plan)).chain(nodes(plan)).collect();
+        causes.extend(reservations(plan));
         if dry_run {
             causes.extend(intentions(plan));
         }
@@ -101,6 +102,20 @@ fn pods(plan: &Plan) -> impl Iterator<Item = Cause> {
         let pods = some_of(class.pods.iter().map(|pod| &pod.key), 1);
         (key.collect(), Line::new(Level::Info, format!("no group can add a node for pod {pods}{reasons}")))
     })
+}
+
+/// A reservation is news when its phase changes, when it has all its room, and when something stands in its way.
+fn reservations(plan: &Plan) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    for it in plan.reservations.iter().take(FOLLOWED) {
+        let text = words::reservation(it).iter().map(ToString::to_string).collect::<Vec<_>>().join(" | ");
+        let key = format!("{} {:?} {} {}", it.subject, it.phase, it.ready == it.wanted, it.obstacles.len());
+        causes.push((key, Line::new(Level::Info, text)));
+    }
+    for it in plan.ignored.iter().filter(|it| matches!(it.why, IgnoreReason::GangDoesNotFit { .. })).take(FOLLOWED) {
+        causes.push(cause(Level::Info, format!("no node is bought for a pod: {}", words::ignored(&it.why))));
+    }
+    causes
 }
 
 fn refused_pods(plan: &Plan) -> impl Iterator<Item = Cause> {
@@ -165,6 +180,10 @@ pub fn of_happening(happening: &Happening) -> Line {
         Happening::Increasing(step) => (Level::Info, format!("growing {}", words::scale_up(step))),
         Happening::Increased { scale_up, .. } => {
             (Level::Info, format!("the cloud has accepted size {} for group {}", scale_up.to, scale_up.group))
+        }
+        Happening::RoomOrdered { scale_up, objects } => {
+            let askers = some_of(objects.iter().map(|it| format!("{} {}", it.kind, it.key)), 5);
+            (Level::Debug, format!("group {} grows for {askers}", scale_up.group))
         }
         Happening::IncreaseFailed { .. } | Happening::NodeRestored { .. } => {
             return events::of_happening(happening).first().map_or(Line::new(Level::Debug, ""), Line::from);

@@ -18,6 +18,7 @@ const CANNOT_GROW: &str = "cannot grow: ";
 const ON_ORDER: &str = " on order";
 const CLUSTER: &str = "cluster";
 const REASONS_PER_POD: usize = 8;
+const RESERVATIONS_SHOWN: usize = 12;
 /// Room for the lines that say how many were left out.
 const RESERVE: usize = 200;
 
@@ -27,6 +28,9 @@ pub fn reasons(plan: &Plan, limit: usize) -> String {
     let cluster = (CLUSTER.to_owned(), (String::from("as a whole"), cluster_reasons(plan)));
     let groups = plan.groups.iter().map(|group| (group_subject(&group.id), group_verdict(plan, group)));
     fill(&mut text, limit / 3, "groups", plan.groups.len() + 1, [cluster].into_iter().chain(groups));
+
+    let reserved = plan.reservations.iter().map(|it| (it.subject.to_string(), explain::reserved(it)));
+    fill(&mut text, limit / 2, "reservations", plan.reservations.len(), reserved);
 
     // One pod of each kind comes before the rest of any kind.
     let firsts = plan
@@ -69,6 +73,8 @@ fn cluster_reasons(plan: &Plan) -> Vec<Why> {
     reasons.extend(plan.groups.is_empty().then(words::no_groups));
     reasons.extend(plan.survey.iter().flat_map(|survey| &survey.cooldown).map(words::cooldown));
     reasons.extend(plan.replacement.iter().filter_map(|it| explain::replaced(plan, it.replacement.nodes.first()?)));
+    let reserved = plan.reservations.iter().take(RESERVATIONS_SHOWN);
+    reasons.extend(reserved.flat_map(|it| words::reservation(it).into_iter().take(2)));
     reasons.push(Why::new(crate::text::price(plan)));
     reasons
 }
@@ -125,6 +131,11 @@ pub fn recorded_pod(text: &str, pod: &ObjectKey) -> Option<Explanation> {
 pub fn recorded_node(text: &str, node: &str) -> Option<Explanation> {
     let subject = node_subject(node);
     look_up(text, &subject).map(|verdict| Explanation::new(subject, verdict))
+}
+
+/// `subject` is as in `headroom/NAME`.
+pub fn recorded_reservation(text: &str, subject: &str) -> Option<Explanation> {
+    look_up(text, subject).map(|verdict| Explanation::new(subject.to_owned(), verdict))
 }
 
 pub(crate) fn recorded_cluster(text: &str) -> Vec<Why> {

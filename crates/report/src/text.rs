@@ -25,6 +25,10 @@ impl Simulation<'_> {
         });
         scale_ups(&mut page, plan);
         pending(&mut page, plan);
+        section(&mut page, "Reserved room", plan.reservations.iter(), |page, it| {
+            page.line(2, Tone::Plain, &format!("{} {}", it.subject, words::reservation_verdict(it)));
+            page.reasons(4, &words::obstacles(&it.obstacles).collect::<Vec<_>>());
+        });
         if let Some(status) = &plan.replacement {
             page.heading("Consolidate");
             page.line(2, Tone::Notable, &format!("replace {}", words::replacement(&status.replacement)));

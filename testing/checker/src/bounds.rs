@@ -82,14 +82,15 @@ fn check_growth(
     let running = group.instances.iter().filter(|instance| instance.state == InstanceState::Running);
     let without_node = running.filter(has_no_node).count() as u32;
     ensure!(cause != ScaleUpCause::MinimumSize || to <= min + without_node, "{id} grows past its minimum of {min}");
-    if cause == ScaleUpCause::PendingPods && to > min {
+    if matches!(cause, ScaleUpCause::PendingPods | ScaleUpCause::Reservation) && to > min {
         check_all_are_used(scale_up, plan)?;
     }
     Ok(())
 }
 
 fn check_all_are_used(scale_up: &ScaleUp, plan: &Plan) -> Result<(), String> {
-    let used: BTreeSet<&Host> = plan.placements.iter().map(|placement| &placement.host).collect();
+    let reserved = plan.reservations.iter().flat_map(|reservation| &reservation.new_machines);
+    let used: BTreeSet<&Host> = plan.placements.iter().map(|placement| &placement.host).chain(reserved).collect();
     for number in 1..=scale_up.count() {
         let group = scale_up.group.clone();
         ensure!(used.contains(&Host::New { group, number }), "new machine {number} of {} has no pod", scale_up.group);

@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Explain {
-    /// pod/NAME, pod/NAMESPACE/NAME or node/NAME
+    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME or headroom/NAME
     #[arg(value_name = "OBJECT", required = true, num_args = 1..=2)]
     words: Vec<String>,
     #[command(flatten)]
@@ -27,8 +27,13 @@ pub struct Explain {
 }
 
 enum Subject {
-    Pod { namespace: Option<String>, name: String },
+    Pod {
+        namespace: Option<String>,
+        name: String,
+    },
     Node(String),
+    /// As in `headroom/NAME`.
+    Reservation(String),
 }
 
 impl Explain {
@@ -64,6 +69,9 @@ impl FromStr for Subject {
                 Some(Self::Pod { namespace: Some(namespace.clone()), name: name.clone() })
             }
             ("node" | "nodes" | "no", [name]) => Some(Self::Node(name.clone())),
+            (kind @ "headroom", [_]) | (kind @ ("capacitybuffer" | "provisioningrequest"), [_, _]) => {
+                Some(Self::Reservation(format!("{kind}/{rest}")))
+            }
             _ => None,
         }
         .ok_or_else(|| Misuse(format!("cannot explain {text:?}: write pod/NAME, pod/NAMESPACE/NAME or node/NAME")))
@@ -83,6 +91,7 @@ impl Subject {
                 report::recorded_pod(reasons, &ObjectKey::new(namespace, name.as_str()))
             }
             Self::Node(name) => report::recorded_node(reasons, name),
+            Self::Reservation(subject) => report::recorded_reservation(reasons, subject),
         })
     }
 
@@ -99,6 +108,8 @@ impl Subject {
                     not_found("pod", &key.to_string(), alike.as_deref())
                 })
             }
+            Self::Reservation(subject) => report::explain_reservation(&plan, subject)
+                .ok_or_else(|| anyhow!("{subject} does not exist, or asks for no room")),
             Self::Node(name) => report::explain_node(&plan, &world.snapshot, name)
                 .ok_or_else(|| not_found("node", name, closest(name, cluster.nodes.keys().map(|name| &**name)))),
         }

@@ -82,10 +82,13 @@ impl Sources {
         let given = replayed.as_ref().map_or_else(|| given.clone(), |capture| given.over(&capture.flags));
         let flags = Flags::new(&given)?;
         let captured_groups = replayed.as_ref().map(|capture| capture.node_groups.clone()).unwrap_or_default();
-        let specs = groups::merge([captured_groups, input.groups.clone(), flags.group_specs()?]);
+        let file = flags.groups_file()?;
+        let specs = groups::merge([captured_groups, input.groups.clone(), file.node_groups]);
         let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
         let nodes_per_request = config.scale_up.max_nodes_per_request.take();
-        inventory.notes = flags.warnings(&given, false)?;
+        let captured_headroom = replayed.as_ref().map(|capture| capture.headroom.clone()).unwrap_or_default();
+        config.capacity.headroom = groups::merge_headroom([captured_headroom, input.headroom.clone(), file.headroom]);
+        inventory.notes = flags.warnings(&given);
         let provider = providers::connect(&flags).await?;
 
         let mut namespace = "default".to_owned();
@@ -131,6 +134,7 @@ impl Sources {
         };
         let mut capture = inventory.capture();
         (capture.time, capture.flags, capture.node_groups) = (now, given.planning(), specs);
+        capture.headroom.clone_from(&config.capacity.headroom);
         capture.cloud.clone_from(&provided);
 
         let (flaws, Inventory { cluster, mut notes, rollouts, .. }) = (inventory.flaws(), inventory);

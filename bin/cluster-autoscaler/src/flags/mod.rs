@@ -37,8 +37,6 @@ enum Effect {
     Inert,
     /// It turns on something that is missing. Any value but the default gets a warning.
     Missing,
-    /// Like `Missing`, but the feature holds on to nodes that scale-down would remove.
-    MissingGuard,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,12 +96,6 @@ pub fn rows() -> impl Iterator<Item = &'static Row> {
 #[derive(Clone, Debug, Default)]
 pub struct Given(BTreeMap<String, Vec<String>>);
 
-/// A flag that asks for something that this autoscaler lacks.
-pub struct Unsupported {
-    pub message: String,
-    pub guards_nodes: bool,
-}
-
 impl Given {
     pub fn from_matches(matches: &ArgMatches) -> Self {
         let values = |name: &str| Some(matches.try_get_many::<String>(name).ok()??.cloned().collect());
@@ -120,13 +112,11 @@ impl Given {
         Self(planning_only(earlier).chain(self.0.clone()).collect())
     }
 
-    pub fn unsupported(&self) -> impl Iterator<Item = Unsupported> {
-        rows().filter(|row| matches!(row.effect, Effect::Missing | Effect::MissingGuard)).filter_map(|row| {
+    /// A warning for each flag that asks for something that this autoscaler lacks.
+    pub fn unsupported(&self) -> impl Iterator<Item = String> {
+        rows().filter(|row| row.effect == Effect::Missing).filter_map(|row| {
             let text = self.0.get(&row.name())?.last()?;
-            (!same_value(row, text)).then(|| Unsupported {
-                message: format!("--{} is not supported.{}", row.name(), row.help),
-                guards_nodes: row.effect == Effect::MissingGuard,
-            })
+            (!same_value(row, text)).then(|| format!("--{} is not supported.{}", row.name(), row.help))
         })
     }
 

@@ -31,12 +31,6 @@ fn section(rows: &[&Row]) -> String {
     let (title, preface, column) = match rows[0].effect {
         Effect::Works(section) => (section.title, "", "Meaning"),
         Effect::Always => ("Always on", "What these turn on is always on, whatever their value.\n\n", "What happens"),
-        Effect::MissingGuard => (
-            "Refused",
-            "These features are missing, and scale-down would remove the nodes that they hold. The controller does\n\
-             not start with one of them on, unless it has `--scale-down-enabled=false` or `--dry-run`.\n\n",
-            "What happens",
-        ),
         Effect::Missing => ("Not supported", "Any value but the default gets one warning.\n\n", "What happens"),
         Effect::Inert => {
             let names: String = rows.iter().map(|row| format!("- `--{}`\n", row.name())).collect();

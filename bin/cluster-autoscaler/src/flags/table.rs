@@ -46,7 +46,7 @@ flags! {
         cluster_name: String = "",
         /// A rule by which the provider finds groups. Its page gives the syntax.
         node_group_auto_discovery: Vec<String> = "",
-        /// Bounds, prices and templates of groups. They override what the provider says.
+        /// Bounds, prices and templates of groups, and headroom. The first three override what the provider says.
         node_groups: Option<PathBuf> = "",
         /// Cluster API: with no `--cloud-config`, the management cluster is the one that this pod runs in, whatever
         /// `--kubeconfig` says.
@@ -127,6 +127,31 @@ flags! {
         max_nodegroup_binpacking_duration: Duration = "10s",
         /// Only binpacking exists.
         estimator: String = "binpacking",
+    }
+    "Capacity", plans: true {
+        /// Answer ProvisioningRequests. A pod that consumes one then buys no node of its own.
+        enable_provisioning_requests: bool = "false",
+        /// The pause before a request that found no room is tried again. It doubles each time.
+        provisioning_request_initial_backoff_time: Duration = "1m",
+        /// The longest such pause.
+        provisioning_request_max_backoff_time: Duration = "10m",
+        /// Answer only the `check-capacity` requests that name this instance.
+        check_capacity_processor_instance: String = "",
+        /// Fill in the status of CapacityBuffers.
+        capacity_buffer_controller_enabled: bool = "false",
+        /// Pass a buffer's template through admission, by a dry run of a pod's creation.
+        capacity_buffer_pod_dry_run_enabled: bool = "true",
+        /// Buy and keep the room that the status of CapacityBuffers asks for.
+        capacity_buffer_pod_injection_enabled: bool = "false",
+        /// Let CapacityQuotas limit purchases, and fill in their status.
+        capacity_quotas_enabled: bool = "false",
+        /// Buy also for the pods that the controller of a pending pod has yet to make.
+        enable_proactive_scaleup: bool = "false",
+        /// Such pods count only until they and the pending ones are this many.
+        pod_injection_limit: u32 = "5000",
+        /// Read the PodGroups of gangs, for their minimum size. Unless it is given, they are read where the role happens
+        /// to allow that.
+        read_pod_groups: Option<bool> = "",
     }
     "New nodes", plans: true {
         /// How long a machine may take to join. After that it is deleted, and its group backs off.

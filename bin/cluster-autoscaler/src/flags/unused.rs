@@ -21,44 +21,16 @@ unused! {
         force_ds: bool = "false",
         /// Requests to different groups are sent together.
         parallel_scale_up: bool = "false",
-    }
-    MissingGuard {
-        /// The spare nodes that CapacityBuffers ask for are neither bought nor kept.
-        capacity_buffer_pod_injection_enabled: bool = "false",
-        /// The nodes that ProvisioningRequests book are neither bought nor kept.
-        enable_provisioning_requests: bool = "false",
+        /// One decision answers up to 32 ProvisioningRequests.
+        check_capacity_batch_processing: bool = "false",
     }
     Missing {
         /// No node group is created or deleted.
         async_node_groups: bool = "false",
-        /// The status of CapacityBuffers is not filled in.
-        capacity_buffer_controller_enabled: bool = "false",
-        /// CapacityBuffers are not read.
-        capacity_buffer_pod_dry_run_enabled: bool = "true",
-        /// CapacityQuotas do not limit scale-up.
-        capacity_quotas_enabled: bool = "false",
-        /// ProvisioningRequests are not answered.
-        check_capacity_batch_processing: bool = "false",
-        /// ProvisioningRequests are not answered.
-        check_capacity_processor_instance: String = "",
-        /// ProvisioningRequests are not answered.
-        check_capacity_provisioning_request_batch_timebox: Duration = "10s",
-        /// ProvisioningRequests are not answered.
-        check_capacity_provisioning_request_max_batch_size: i64 = "10",
-        /// ProvisioningRequests are not answered.
-        provisioning_request_initial_backoff_time: Duration = "1m",
-        /// ProvisioningRequests are not answered.
-        provisioning_request_max_backoff_cache_size: i64 = "1000",
-        /// ProvisioningRequests are not answered.
-        provisioning_request_max_backoff_time: Duration = "10m",
         /// /snapshotz is not served: use the `snapshot` command.
         debugging_snapshot_enabled: bool = "false",
         /// ResourceClaims are not simulated, whichever way it is set.
         enable_dynamic_resource_allocation: bool = "true",
-        /// Nodes are bought only for pods that exist.
-        enable_proactive_scaleup: bool = "false",
-        /// Nodes are bought only for pods that exist.
-        pod_injection_limit: i64 = "5000",
         /// No expander is called over gRPC.
         grpc_expander_cert: String = "",
         /// No expander is called over gRPC.
@@ -73,6 +45,8 @@ unused! {
         alsologtostderrthreshold: String = "INFO",
         aws_use_static_instance_list: bool = "false",
         bulk_mig_instances_listing_enabled: bool = "false",
+        check_capacity_provisioning_request_batch_timebox: Duration = "10s",
+        check_capacity_provisioning_request_max_batch_size: i64 = "10",
         cloud_provider_gce_l7lb_src_cidrs: String = "",
         cloud_provider_gce_lb_src_cidrs: String = "",
         cluster_snapshot_parallelism: i64 = "16",
@@ -103,6 +77,7 @@ unused! {
         pending_pods_batching_timeout: Duration = "4m",
         predicate_parallelism: i64 = "4",
         profiling: bool = "false",
+        provisioning_request_max_backoff_cache_size: i64 = "1000",
         regional: bool = "false",
         scale_down_candidates_pool_min_count: i64 = "50",
         scale_down_candidates_pool_ratio: f64 = "0.1",

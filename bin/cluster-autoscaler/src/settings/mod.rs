@@ -1,5 +1,6 @@
 //! Turns flags into the small settings of each crate, and refuses those that contradict each other.
 
+mod capacity;
 mod planning;
 mod process;
 

@@ -1,5 +1,6 @@
 //! The flags that decisions read.
 
+use manifests::groups::GroupsFile;
 use model::{GroupSpec, Name, NodesFlag};
 use planner::{
     Balancing, BlockerConfig, Config, ConsolidationConfig, Expander, HealthConfig, Limits, NodeConfig, PodConfig,
@@ -27,6 +28,7 @@ impl Flags {
             health: self.health_config(),
             limits: self.limits()?,
             scale_up: self.scale_up_config()?,
+            capacity: self.capacity_config(),
             scale_down: self.scale_down_config(),
             blockers: BlockerConfig {
                 system_pods: self.skip_nodes_with_system_pods,
@@ -41,10 +43,17 @@ impl Flags {
         })
     }
 
-    /// The entries of `--node-groups`.
-    pub fn group_specs(&self) -> Result<Vec<GroupSpec>, ConfigError> {
-        let Some(path) = &self.node_groups else { return Ok(Vec::new()) };
-        manifests::groups::parse(&provider::read_text(path)?).map_err(|cause| ConfigError::in_file(path, cause))
+    /// The settings of the flags, with all that `--node-groups` holds.
+    pub fn whole_config(&self) -> anyhow::Result<Config> {
+        let GroupsFile { node_groups, headroom } = self.groups_file()?;
+        let mut config = self.planner_config(node_groups)?;
+        config.capacity.headroom = headroom;
+        Ok(config)
+    }
+
+    pub fn groups_file(&self) -> Result<GroupsFile, ConfigError> {
+        let Some(path) = &self.node_groups else { return Ok(GroupsFile::default()) };
+        manifests::groups::parse_file(&provider::read_text(path)?).map_err(|cause| ConfigError::in_file(path, cause))
     }
 
     pub(super) fn bounds(&self) -> Result<Vec<NodesFlag>, Invalid> {

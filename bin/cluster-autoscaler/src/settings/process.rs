@@ -13,16 +13,9 @@ const DEFAULT_MAX_GRACE_SECONDS: u32 = 600;
 const OLDER_LOCKS: [&str; 4] = ["endpoints", "configmaps", "endpointsleases", "configmapsleases"];
 
 impl Flags {
-    /// What the flags ask for that will not happen. Fails if going on could delete nodes that they would keep.
-    pub fn warnings(&self, given: &Given, acts: bool) -> Result<Vec<String>, Invalid> {
-        let mut warnings = Vec::new();
-        for flag in given.unsupported() {
-            if flag.guards_nodes && acts && self.scale_down_enabled {
-                let advice = "Scale-down would remove them, so remove the flag or add --scale-down-enabled=false.";
-                return Err(Invalid(format!("{} {advice}", flag.message)));
-            }
-            warnings.push(flag.message);
-        }
+    /// What the flags ask for that will not happen.
+    pub fn warnings(&self, given: &Given) -> Vec<String> {
+        let mut warnings: Vec<String> = given.unsupported().collect();
         if self.expander_names().any(|name| name == "grpc") {
             warnings.push("The grpc expander is not supported. It is left out of --expander.".to_owned());
         }
@@ -30,7 +23,7 @@ impl Flags {
         if self.leader_elect && OLDER_LOCKS.contains(&lock) {
             warnings.push(format!("--leader-elect-resource-lock={lock} is not supported. Only a Lease is held."));
         }
-        Ok(warnings)
+        warnings
     }
 
     /// Published manifests name a kubeconfig that is mounted only on some clusters.
@@ -50,7 +43,8 @@ impl Flags {
     }
 
     pub fn scope(&self) -> Scope {
-        Scope { priority_namespace: self.expander_names().any(|n| n == "priority").then(|| self.namespace.clone()) }
+        let priority_namespace = self.expander_names().any(|n| n == "priority").then(|| self.namespace.clone());
+        Scope { priority_namespace, extras: self.extra_kinds() }
     }
 
     pub fn provider_settings(&self) -> Result<provider::Settings, Invalid> {

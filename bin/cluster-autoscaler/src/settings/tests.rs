@@ -89,20 +89,15 @@ fn limits_and_bands_are_read() {
 fn the_grpc_expander_is_dropped_with_a_warning() {
     let line = "--expander=priority,grpc,random";
     assert_eq!(config(line).scale_up.expanders, [Expander::Priority, Expander::Random]);
-    assert!(flags(line).warnings(&given(line), true).unwrap()[0].contains("grpc"));
+    assert!(flags(line).warnings(&given(line))[0].contains("grpc"));
     assert_eq!(config("--expander=grpc").scale_up.expanders, [Expander::LeastCost]);
 }
 
 #[test]
-fn a_missing_feature_is_refused_only_where_nodes_would_be_lost() {
-    let warnings = |line, acts| flags(line).warnings(&given(line), acts).map(|warnings| warnings.len()).ok();
-    assert_eq!(warnings("--enable-provisioning-requests", true), None);
-    assert_eq!(warnings("--enable-provisioning-requests", false), Some(1));
-    assert_eq!(warnings("--enable-provisioning-requests --scale-down-enabled=false", true), Some(1));
-    assert_eq!(warnings("--enable-proactive-scaleup --enable-proactive-scaleup", true), Some(1));
-    let defaults =
-        "--enable-provisioning-requests=0 --provisioning-request-max-backoff-time=600s --regional --force-ds";
-    assert_eq!(warnings(defaults, true), Some(0));
+fn a_missing_feature_gets_one_warning_unless_its_flag_has_the_default() {
+    let warnings = |line| flags(line).warnings(&given(line)).len();
+    assert_eq!(warnings("--async-node-groups --async-node-groups"), 1);
+    assert_eq!(warnings("--async-node-groups=0 --enable-provisioning-requests --regional --force-ds"), 0);
 }
 
 #[test]

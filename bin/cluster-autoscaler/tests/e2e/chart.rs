@@ -28,7 +28,7 @@ async fn helm(arguments: &[&str]) -> Result<String, String> {
 }
 
 /// Into a new namespace that admits only `restricted` pods.
-async fn install(plane: &ControlPlane, namespace: &str, values: &[&str]) {
+pub async fn install(plane: &ControlPlane, namespace: &str, values: &[&str]) {
     let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     plane.create(&objects::cluster_wide("v1", "Namespace", namespace, labels)).await;
     let kubeconfig = path_flag("kubeconfig", &plane.kubeconfig());

@@ -1,6 +1,7 @@
 //! The real binary on a real control plane, against a fake of each cloud.
 
 mod aws;
+mod capacity;
 mod chart;
 mod clusterapi;
 mod commands;

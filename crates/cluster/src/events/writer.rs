@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use jiff::Timestamp;
-use model::{Event, Subject, well_known::PRIORITY_CONFIG_MAP};
+use model::{Event, ObjectRef, Subject, well_known::PRIORITY_CONFIG_MAP};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -118,6 +118,12 @@ impl Writer {
                 return json!({"apiVersion": "v1", "kind": "Pod", "namespace": key.namespace, "name": key.name, "uid": uid});
             }
             Subject::Node { name, uid } => return json!({"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}),
+            Subject::Object(ObjectRef { kind, key, uid }) => {
+                return json!({
+                    "apiVersion": kind.api_version(), "kind": kind.name(),
+                    "namespace": key.namespace, "name": key.name, "uid": uid,
+                });
+            }
             Subject::StatusConfigMap => {
                 ("v1", "ConfigMap", "configmaps", self.options.status_config_map.as_deref().unwrap_or_default())
             }

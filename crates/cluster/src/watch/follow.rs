@@ -19,6 +19,8 @@ use crate::{
 
 /// How soon a kind that is forbidden or not served is tried again.
 const RARELY: Duration = Duration::from_secs(300);
+/// How soon an extra kind is, since its CRD or its rule often comes just after the flag that asks for it.
+const SOON: Duration = Duration::from_secs(20);
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// A resumed watch first replays what was missed, or says that it cannot, and nothing marks the end of that.
 /// It counts as current after a pause of `QUIET`, or after `CATCH_UP` if there is none.
@@ -239,6 +241,11 @@ impl Follower {
         if error.is_forbidden() && self.source.kind.is_optional() && believed {
             self.next = Step::List;
             self.do_without(error).await;
+        } else if self.source.is_unserved(&error) && self.source.kind.is_extra() && was_listing {
+            // Its objects go with its CRD.
+            self.version.clear();
+            self.sink.mark_unserved();
+            sleep(self.absence()).await;
         } else if self.source.is_unserved(&error) && self.version.is_empty() {
             // A kind that was served before is never taken for empty: that would drop budgets on a proxy's word.
             self.sink.mark_current();
@@ -251,9 +258,15 @@ impl Follower {
         }
     }
 
+    /// How long a kind that cannot be had is left alone.
+    fn absence(&self) -> Duration {
+        let kind = self.source.kind;
+        jittered(if kind.is_extra() && !Kind::POD_GROUPS.contains(&kind) { SOON } else { RARELY })
+    }
+
     /// Passes the time until a forbidden kind is tried again.
     async fn do_without(&mut self, refusal: Error) {
-        let until = Instant::now() + jittered(RARELY);
+        let until = Instant::now() + self.absence();
         while self.source.kind == Kind::ConfigMap {
             match self.source.get_priorities(&self.client).await {
                 Ok(found) => {

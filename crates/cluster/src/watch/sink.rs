@@ -69,7 +69,11 @@ impl Sink {
         self.store.update(|cluster| cluster.sweep(self.kind, listing));
     }
 
+    /// A stale kind stops scale-down, which quotas and pod groups are no reason for.
     pub(super) fn mark_stale(&self) {
+        if self.kind == Kind::CapacityQuota || self.is_pod_group() {
+            return;
+        }
         self.store.update(|cluster| {
             cluster.stale.insert(self.kind);
             Change::None
@@ -78,7 +82,12 @@ impl Sink {
 
     pub(super) fn mark_broken(&mut self, error: Error) {
         self.mark_stale();
-        self.store.set_trouble(self.kind, Some(error.message.clone()));
+        if self.kind.is_extra() {
+            // Neither the start nor the health of the process depends on it.
+            self.stop_waiting();
+        } else {
+            self.store.set_trouble(self.kind, Some(error.message.clone()));
+        }
         self.complaint.raise(error.message);
     }
 
@@ -88,9 +97,24 @@ impl Sink {
     }
 
     pub(super) fn mark_forbidden(&mut self, error: &Error) {
-        self.complaint.raise(format!("going on without {}: {error}", self.kind.plural()));
-        self.mark_known(true);
+        self.do_without(&error.message, true);
+    }
+
+    pub(super) fn mark_unserved(&mut self) {
+        self.do_without(&format!("the cluster does not serve them: install the CRD of {}", self.kind), false);
+    }
+
+    fn do_without(&mut self, cause: &str, forbidden: bool) {
+        // Most clusters have no gangs. Where one does and the role is at fault, plans say so.
+        if !self.is_pod_group() {
+            self.complaint.raise(format!("going on without {}: {cause}", self.kind.plural()));
+        }
+        self.mark_known(forbidden);
         self.sweep(&Listing::default());
+    }
+
+    fn is_pod_group(&self) -> bool {
+        Kind::POD_GROUPS.contains(&self.kind)
     }
 
     fn mark_known(&mut self, forbidden: bool) {
@@ -104,6 +128,10 @@ impl Sink {
             Change::Routine
         });
         self.store.set_trouble(self.kind, None);
+        self.stop_waiting();
+    }
+
+    fn stop_waiting(&mut self) {
         if let Some(unlisted) = self.unlisted.take() {
             unlisted.send_modify(|kinds| *kinds -= 1);
         }

@@ -53,7 +53,7 @@ async fn follows_a_real_server_under_a_narrow_role_and_through_an_outage() {
     plane.create(&objects::node("a", "", "4", "8Gi")).await;
     let bound = objects::merged(objects::pod("web", "1", "1Gi"), json!({"spec": {"nodeName": "a"}}));
     plane.create(&bound).await;
-    let scope = Scope { priority_namespace: Some("default".into()) };
+    let scope = Scope { priority_namespace: Some("default".into()), ..Scope::default() };
     let forbidden =
         BTreeSet::from([Kind::Namespace, Kind::CSIDriver, Kind::CSIStorageCapacity, Kind::VolumeAttachment]);
 

@@ -62,3 +62,23 @@ fn entries_that_make_no_sense_are_refused() {
         assert_eq!(parse(&format!("nodeGroups: [{entries}]")).unwrap_err(), message);
     }
 }
+
+#[test]
+fn headroom_that_cannot_be_meant_is_refused_by_its_field() {
+    let one = "name: a, replicas: 1, requests: {cpu: 1}";
+    for (entries, cause) in [
+        ("{name: a, requests: {cpu: 1}}".to_owned(), "headroom[0]: it needs replicas or percent"),
+        ("{name: a, replicas: 1}".to_owned(), "headroom[0]: requests: "),
+        ("{name: a, replicas: 1000000, requests: {cpu: 1}}".to_owned(), "replicas: 1000000 pods are more than"),
+        ("{name: a, percent: -1}".to_owned(), "percent: -1 is not between"),
+        (format!("{{{one}, percent: 5}}"), "both replicas and percent"),
+        (format!("{{{one}}}, {{{one}}}"), "headroom[1]: the name a is there twice"),
+        (format!("{{{one}, during: [{{days: Mo-Fr}}]}}"), "headroom[0].during[0].days: "),
+        (format!("{{{one}, during: [{{hours: '9-17'}}]}}"), "headroom[0].during[0].hours: "),
+        (format!("{{{one}, during: [{{timeZone: Berlin}}]}}"), "is not a time zone"),
+        (format!("{{{one}, tolerations: [{{kye: gpu}}]}}"), "headroom[0].tolerations[0]"),
+    ] {
+        let error = manifests::groups::parse_file(&format!("headroom: [{entries}]")).unwrap_err();
+        assert!(error.contains(cause), "{entries}: {error}");
+    }
+}

@@ -17,6 +17,9 @@ wire! {
         status: JobStatus,
     }
     struct JobSpec {
+        parallelism: Option<u32>,
+        completions: Option<u32>,
+        suspend: Option<bool>,
         backoff_limit: Option<u32>,
         backoff_limit_per_index: Option<u32>,
         active_deadline_seconds: Option<i64>,
@@ -39,6 +42,7 @@ wire! {
         status: Option<String>,
     }
     struct JobStatus {
+        succeeded: u32,
         failed: u32,
         terminating: u32,
         uncounted_terminated_pods: UncountedPods,
@@ -58,11 +62,24 @@ impl Wire for WireJob {
     }
 
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
-        Some(Body::Controller(Controller { replicas: None }))
+        Some(Body::Controller(Controller { replicas: None, parallel_pods: self.parallel_pods() }))
     }
 }
 
 impl WireJob {
+    fn parallel_pods(&self) -> u32 {
+        if self.spec.suspend == Some(true) || self.metadata.deletion_timestamp.is_some() {
+            return 0;
+        }
+        let parallelism = self.spec.parallelism.unwrap_or(1);
+        match self.spec.completions {
+            Some(completions) => parallelism.min(completions.saturating_sub(self.status.succeeded)),
+            // A work queue gets no new pod after its first success.
+            None if self.status.succeeded > 0 => 0,
+            None => parallelism,
+        }
+    }
+
     /// `None` for any number. The first rule of the failure policy that matches a pod decides.
     fn evictions_survived(&self) -> Option<u32> {
         // Work that begins again may run past the deadline.

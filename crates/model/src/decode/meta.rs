@@ -109,7 +109,9 @@ pub(super) fn non_empty(text: &Option<String>) -> Option<&str> {
 
 /// Removes nulls, empty lists, and annotations that no decision reads.
 pub(super) fn strip(value: &mut Value) {
-    const READ: [&str; 8] = [
+    const READ: &[&str] = &[
+        crate::well_known::CONSUMES_REQUEST,
+        crate::well_known::VOLCANO_GROUP,
         crate::well_known::DO_NOT_DISRUPT,
         crate::well_known::MAX_REPLICAS,
         "cluster-autoscaler.kubernetes.io/",

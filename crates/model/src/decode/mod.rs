@@ -3,6 +3,7 @@
 //! The wire types name only the fields that decisions read, and allow each to be absent or null. They apply the API
 //! server's defaults, so a manifest decodes like the stored object that it would become.
 
+mod capacity;
 mod job;
 mod meta;
 mod node;
@@ -51,6 +52,11 @@ pub enum Body {
     CsiDriver(CsiDriver),
     StorageCapacity(StorageCapacity),
     Attachment(Attachment),
+    PodTemplate(PodTemplate),
+    Request(ProvisioningRequest),
+    Buffer(CapacityBuffer),
+    Quota(CapacityQuota),
+    PodGroup(PodGroup),
 }
 
 /// The JSON form of one kind.
@@ -88,6 +94,13 @@ macro_rules! for_wire_type {
             Kind::CSIDriver => $function::<storage::WireCsiDriver>($($argument),*),
             Kind::CSIStorageCapacity => $function::<storage::WireCapacity>($($argument),*),
             Kind::VolumeAttachment => $function::<storage::WireAttachment>($($argument),*),
+            Kind::PodTemplate => $function::<capacity::WirePodTemplate>($($argument),*),
+            Kind::ProvisioningRequest => $function::<capacity::WireRequest>($($argument),*),
+            Kind::CapacityBuffer => $function::<capacity::WireBuffer>($($argument),*),
+            Kind::CapacityQuota => $function::<capacity::WireQuota>($($argument),*),
+            Kind::PodGroup | Kind::VolcanoPodGroup | Kind::CoschedulingPodGroup => {
+                $function::<capacity::WirePodGroup>($($argument),*)
+            }
         }
     };
 }

@@ -36,6 +36,10 @@ wire! {
         volumes: Vec<PodVolume>,
         scheduling_gates: Vec<Named>,
         resource_claims: Vec<Named>,
+        scheduling_group: Option<SchedulingGroup>,
+    }
+    struct SchedulingGroup {
+        pod_group_name: String,
     }
     struct Named {
         name: String,
@@ -111,8 +115,10 @@ impl WirePod {
         }
         match self.status.condition("PodScheduled").map(|c| (c.status.as_str(), non_empty(&c.reason))) {
             _ if !self.spec.scheduling_gates.is_empty() => PodState::Held,
-            Some(("False", Some("Unschedulable"))) => PodState::Unschedulable,
-            None | Some(("False", None)) => PodState::Unprocessed,
+            // Volcano calls those members of a stuck gang `Schedulable` that it found room for, and `Undetermined` those
+            // that it did not get to.
+            Some(("False", Some("Unschedulable" | "Schedulable"))) => PodState::Unschedulable,
+            None | Some(("False", None | Some("Undetermined"))) => PodState::Unprocessed,
             Some(_) => PodState::Held,
         }
     }
@@ -193,7 +199,27 @@ impl WirePod {
             scheduler: interner.name(non_empty(&self.spec.scheduler_name).unwrap_or(DEFAULT_SCHEDULER)),
             do_not_disrupt: self.do_not_disrupt(),
             soft_rules: self.soft_rules(&key.namespace, interner),
+            gang: self.gang(interner),
+            consumes_request: meta
+                .annotation(CONSUMES_REQUEST)
+                .or(meta.annotation(OLD_CONSUMES_REQUEST))
+                .map(|name| interner.name(name)),
+            is_placeholder: false,
         }
+    }
+
+    fn gang(&self, interner: &mut Interner) -> Option<GangRef> {
+        let links = [
+            (Kind::PodGroup, self.spec.scheduling_group.as_ref().map(|group| &group.pod_group_name)),
+            (Kind::VolcanoPodGroup, self.metadata.annotations.get(VOLCANO_GROUP)),
+            (Kind::CoschedulingPodGroup, self.metadata.labels.get(COSCHEDULING_GROUP)),
+        ];
+        for (kind, name) in links {
+            if let Some(name) = name.filter(|name| !name.is_empty()) {
+                return Some(GangRef { kind, name: interner.name(name) });
+            }
+        }
+        None
     }
 
     /// The annotation's duration counts from the pod's start.

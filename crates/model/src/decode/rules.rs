@@ -71,7 +71,7 @@ impl Expression {
         Requirement { key: interner.name(&self.key), operator: self.operator, values: names(&self.values, interner) }
     }
 
-    fn is_well_formed(&self) -> bool {
+    pub(super) fn is_well_formed(&self) -> bool {
         match self.operator {
             Operator::In | Operator::NotIn => !self.values.is_empty(),
             Operator::Exists | Operator::DoesNotExist => self.values.is_empty(),

@@ -15,6 +15,9 @@ wire! {
     }
     struct ControllerSpec {
         replicas: Option<u32>,
+        /// A StatefulSet has one or both of these two, and no other kind has either.
+        pod_management_policy: Option<String>,
+        service_name: Option<String>,
     }
     struct WireDaemonSet {
         metadata: Meta,
@@ -63,7 +66,16 @@ impl Wire for WireController {
     }
 
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
-        Some(Body::Controller(Controller { replicas: self.spec.replicas }))
+        Some(Body::Controller(Controller { replicas: self.spec.replicas, parallel_pods: self.parallel_pods() }))
+    }
+}
+
+impl WireController {
+    fn parallel_pods(&self) -> u32 {
+        let spec = &self.spec;
+        let is_stateful = spec.pod_management_policy.is_some() || spec.service_name.is_some();
+        let is_ordered = is_stateful && spec.pod_management_policy.as_deref() != Some("Parallel");
+        if is_ordered || self.metadata.deletion_timestamp.is_some() { 0 } else { spec.replicas.unwrap_or(0) }
     }
 }
 

@@ -19,6 +19,7 @@ mod contest;
 mod expanders;
 mod greedy;
 mod layout;
+mod obstacles;
 mod order;
 mod priority;
 mod queue;
@@ -30,7 +31,8 @@ pub(crate) use allowance::GrowthAllowance;
 pub(crate) use balance::similar_groups;
 pub(crate) use bars::Bars;
 use layout::{Layout, Machine};
-pub(crate) use order::packing_order;
+pub(crate) use obstacles::{MAX_OBSTACLES, obstacles};
+pub(crate) use order::{packing_order, share_of};
 pub(crate) use priority::ranks;
 use simulator::{Mark, NodeId, PodId, Shelf, Simulator};
 

@@ -45,6 +45,6 @@ pub(crate) fn packing_order(sim: &mut Simulator, view: &View, pods: &[PodId]) ->
 }
 
 /// How much of the room a request takes, by the resource of which it takes most.
-pub(super) fn share_of(request: &[(usize, i64)], room: &[i64]) -> f64 {
+pub(crate) fn share_of(request: &[(usize, i64)], room: &[i64]) -> f64 {
     request.iter().map(|&(resource, amount)| amount as f64 / room[resource] as f64).fold(0.0, f64::max)
 }

@@ -4,7 +4,7 @@ use model::{Pod, well_known::CORDONED};
 
 use super::{
     blockers::{Blockers, DrainNeeds},
-    claims::{Claims, check_crowding, check_schedulers, check_successors, crowded_out},
+    claims::{Claims, check_crowding, check_gangs, check_schedulers, check_successors, crowded_out},
     harm, jobs,
     replicas::Replicas,
     utilization::{self, Measured},
@@ -114,6 +114,7 @@ impl<'s, 'a> Screen<'s, 'a> {
         if !node.is_unready() {
             check_schedulers(self.view.memory, self.view.config, pods)?;
             check_successors(self.view, pods)?;
+            check_gangs(self.view.cluster, self.view.config, pods)?;
         }
         self.replicas.check(self.view.config, pods)?;
         let harm = harm::of_drain(self.view, pods);

@@ -5,7 +5,12 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 use model::{Cluster, Name, Node, Pod, Role};
 
-use crate::{Blocker, Config, Memory, Stay, demand::nominated_node, memory::PodKind, view::View};
+use crate::{
+    Blocker, Config, Memory, Stay,
+    demand::{gang_of, nominated_node},
+    memory::PodKind,
+    view::View,
+};
 
 pub(super) struct Claims<'a> {
     cluster: &'a Cluster,
@@ -70,6 +75,19 @@ pub(super) fn check_schedulers(memory: &Memory, config: &Config, pods: &[Pod]) -
             let scheduler = unpredictable.scheduler.clone();
             let blocker = Blocker::UnpredictableScheduler { scheduler, until: unpredictable.until };
             return Err(Stay::Blocked { pod: pod.key(), blocker });
+        }
+    }
+    Ok(())
+}
+
+/// Evicting one member would stop a whole gang, so no annotation allows it.
+pub(super) fn check_gangs(cluster: &Cluster, config: &Config, pods: &[Pod]) -> Result<(), Stay> {
+    for pod in pods.iter().filter(|pod| pod.policy.gang.is_some()) {
+        if let Some(gang) = gang_of(cluster, pod)
+            && super::blockers::must_move(pod)
+            && !config.pods.is_expendable(pod)
+        {
+            return Err(Stay::Blocked { pod: pod.key(), blocker: Blocker::Gang { gang: gang.name.clone() } });
         }
     }
     Ok(())

@@ -61,8 +61,11 @@ impl Evacuator {
         self.receivers.get(&node).copied()
     }
 
-    /// Notes a seat that is taken. Its node now has to stay, so it is spare no longer.
+    /// Notes a seat that is taken. Its node now has to stay, so it is spare no longer. A placeholder may move on.
     pub(crate) fn receive(&mut self, sim: &mut Simulator, seat: Seat) {
+        if sim.pod(seat.pod).policy.is_placeholder {
+            return;
+        }
         self.receivers.entry(seat.node).or_insert(seat.pod);
         if sim.shelf(seat.node) == SPARE {
             sim.shelve(seat.node, LIVE);

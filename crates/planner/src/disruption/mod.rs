@@ -13,6 +13,7 @@ mod evictions;
 mod harm;
 mod jobs;
 mod pacing;
+mod placeholders;
 mod recheck;
 pub(crate) mod rehearsal;
 mod replicas;
@@ -46,6 +47,7 @@ pub(crate) struct Disruption<'d, 'a> {
     pub evacuator: Evacuator,
     pub allowance: RemovalAllowance,
     pub pacing: Pacing<'d, 'a>,
+    placeholders: placeholders::Placeholders,
 }
 
 /// A node that can go, and where its pods would.
@@ -79,6 +81,7 @@ impl<'d, 'a> Disruption<'d, 'a> {
         let leaving = view.nodes.iter_enumerated().filter(|(_, node)| view.is_leaving(node));
         evacuator.reserve_for_pods_of(sim, leaving.map(|(index, _)| index));
         Self {
+            placeholders: placeholders::Placeholders::among(sim, demand.placeholders()),
             view,
             world,
             evacuator,

@@ -82,6 +82,9 @@ impl<'p, 'a> Pacing<'p, 'a> {
         }
 
         let group = &view.groups[candidate.group];
+        if !candidate.needs.moves_pods && view.memory.requests.gives_back(group.id(), view.nodes[candidate.node].node) {
+            return (!group.is_writable()).then_some(Wait::GroupBusy);
+        }
         let unready = view.nodes[candidate.node].is_unready();
         let timer = if unready {
             group.group.options.unready_time.unwrap_or(view.config.scale_down.unready_time)

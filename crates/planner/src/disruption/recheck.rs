@@ -9,7 +9,7 @@ use simulator::NodeId;
 use super::{
     Evacuator,
     blockers::{Blockers, must_move},
-    claims::{Claims, check_schedulers},
+    claims::{Claims, check_gangs, check_schedulers},
     holds_node, jobs,
 };
 use crate::{
@@ -49,6 +49,7 @@ pub fn recheck(
     }
     if node.ready {
         check_schedulers(&memory, config, pods)?;
+        check_gangs(cluster, config, pods)?;
     }
     let Some(to_move) = pods.iter().find(|pod| holds_node(pod, config, now) && must_move(pod)) else {
         return Ok(());

@@ -50,6 +50,7 @@ pub(crate) fn drain_with_luck(sim: &mut Simulator, nodes: &[Candidate], cause: R
             }
         }
         rehearsed.left_over.extend(waiting);
+        moves.retain(|seat| !sim.pod(seat.pod).policy.is_placeholder);
         rehearsed.departures.push(Departure { candidate: candidate.clone(), moves, cause });
     }
     rehearsed

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use model::{CsiNode, Failure, Instance, Name, ObjectKey, Resources, Taint, Template, Time};
 
 use super::{
-    ClusterTime, Cooldowns, Deletion, DeletionState, Deletions, IncreaseEvent, IncreaseState, IncreaseStep, Lesson,
-    MachineState, Outcomes, Reading, Unregistered,
+    Boots, ClusterTime, Cooldowns, Deletion, DeletionState, Deletions, IncreaseEvent, IncreaseState, IncreaseStep,
+    Lesson, MachineState, Outcomes, Reading, Unregistered,
     format::{saved_as_array, saved_structs},
     increase::Increase,
 };
@@ -33,6 +33,7 @@ saved_structs! {
         /// How the machines on order were packed.
         packing: Vec<Bin>,
         outcomes: Outcomes,
+        boots: Boots,
     }
 
     /// The machines that are on their way. [`crate::reconcile`] explains how they add up.

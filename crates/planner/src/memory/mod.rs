@@ -4,6 +4,7 @@
 //! carries a plan out reports each step ([`reports`]). And the other phases return notes, such as timers, which
 //! [`crate::decision`] stores. Safety does not rest on it, but on the marks on Nodes and on the cloud.
 
+mod boots;
 mod deletion;
 mod format;
 mod group;
@@ -13,12 +14,14 @@ mod outcomes;
 mod reading;
 mod replacements;
 mod reports;
+mod requests;
 mod saved;
 mod shift;
 mod successors;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use boots::{BootEvidence, Boots};
 pub(crate) use deletion::{
     Deletion, DeletionEvent, DeletionEvidence, DeletionState, Deletions, MachineSight, NodeSight,
 };
@@ -35,6 +38,7 @@ pub(crate) use outcomes::{
 pub(crate) use reading::Reading;
 pub(crate) use replacements::{ActiveReplacement, ReplacementCause, ReplacementMemory};
 pub use reports::{Answer, Blame};
+pub(crate) use requests::{GivenBack, RequestsMemory};
 use serde::{Deserialize, Serialize};
 pub(crate) use shift::ClusterTime;
 use shift::Shift;
@@ -66,6 +70,8 @@ saved_structs! {
         cooldowns: Cooldowns,
         #[serde(rename = "consolidation")]
         replacements: ReplacementMemory,
+        #[serde(skip)]
+        requests: RequestsMemory,
     }
 
     /// When each kind of action that delays scale-down last happened.

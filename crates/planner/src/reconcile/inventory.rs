@@ -82,7 +82,7 @@ impl<'a> Inventory<'a> {
 
     /// Whether some pod without a node needs a label with this key.
     pub(crate) fn is_label_wanted(&self, key: &str) -> bool {
-        self.wanted_labels.get_or_init(|| wanted_labels::of(self.cluster)).contains(key)
+        self.wanted_labels.get_or_init(|| wanted_labels::of(self.cluster, self.config)).contains(key)
     }
 
     /// The Nodes in no group.

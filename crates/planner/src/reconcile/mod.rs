@@ -3,6 +3,7 @@
 //! It is the only phase that changes the memory, and it asks for no action. What it found is an [`Observed`], from which
 //! the read-only [`View`](crate::view::View) is made.
 
+mod boots;
 mod cleanup;
 mod deletions;
 mod inventory;
@@ -77,6 +78,7 @@ pub(crate) fn reconcile<'a>(
     }
     forget_failed_removals(&inventory, memory);
     follow_marks(&inventory, memory);
+    memory.requests.follow(inventory.cluster, now);
 
     let mut groups = ByGroup::new();
     let mut failures = Vec::new();
@@ -85,6 +87,7 @@ pub(crate) fn reconcile<'a>(
         failures.extend(orders.failures);
     }
     failures.extend(startups.failures);
+    boots::follow(&inventory, &startups.states, &groups, memory);
     Observed { inventory, node_states: startups.states, groups, failures }
 }
 

@@ -5,11 +5,16 @@ use std::collections::BTreeSet;
 use foldhash::HashSet;
 use model::{Cluster, ObjectKey, PodClass, Requirement};
 
-/// The keys that some pod without a node selects by, spreads by, or needs for a volume.
-pub(super) fn of(cluster: &Cluster) -> BTreeSet<&str> {
-    let mut keys = BTreeSet::new();
+use crate::Config;
+
+/// The keys that some pod without a node selects by, spreads by, or needs for a volume. Pods that room is reserved for
+/// count too.
+pub(super) fn of<'a>(cluster: &'a Cluster, config: &'a Config) -> BTreeSet<&'a str> {
+    let mut keys: BTreeSet<&str> =
+        config.capacity.headroom.iter().flat_map(|spec| spec.label_keys()).map(|key| &**key).collect();
+    let templates = cluster.pod_templates.values().map(|template| &template.pod);
     let mut seen = HashSet::default();
-    for class in cluster.unbound_pods.values().map(|pod| &*pod.class) {
+    for class in cluster.unbound_pods.values().chain(templates).map(|pod| &*pod.class) {
         if !seen.insert(&raw const *class) {
             continue;
         }

@@ -123,7 +123,7 @@ fn try_without(disruption: &mut Disruption, candidate: &Candidate) -> Result<Dep
     let view = disruption.view;
     disruption.allowance.check(view, candidate)?;
     disruption.check_not_receiving(candidate)?;
-    let moves = disruption.evacuator.evacuate(&mut disruption.world.sim, candidate.node)?;
+    let moves = disruption.evacuate(candidate.node)?;
     disruption.allowance.take(view, candidate)?;
     let cause = if view.nodes[candidate.node].is_unready() {
         RemovalCause::Unready

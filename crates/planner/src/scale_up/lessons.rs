@@ -8,7 +8,7 @@ use model::{
 use crate::{NodeConfig, memory::Lesson, reconcile::is_lasting};
 
 /// Whether the node would hold the pod if it were empty.
-pub(super) fn would_hold(node: &Node, pod: &Pod) -> bool {
+pub(crate) fn would_hold(node: &Node, pod: &Pod) -> bool {
     let rules = &pod.class.node_rules;
     !node.unschedulable
         && rules.untolerated(&node.taints).is_none()

@@ -3,7 +3,7 @@
 mod health;
 mod prices;
 
-use std::sync::LazyLock;
+use std::{rc::Rc, sync::LazyLock};
 
 use model::{
     Cloud, Cluster, Group, Instance, Name, Node, Time,
@@ -16,6 +16,7 @@ use crate::{
     Config, Halt, Memory, NodeCounts, ScaleUp, ScaleUpCause, Skip,
     index::{ByGroup, ByNode, GroupIdx, NodeIdx},
     memory::GroupMemory,
+    quotas::QuotaLimit,
     reconcile::{Cleanup, Inventory, NewNode, NodeState, Observed, Size},
 };
 
@@ -31,6 +32,7 @@ pub(crate) struct View<'a> {
     pub halt: Option<Halt>,
     /// What turns an [`estimate`] into the unit of the real prices.
     pub price_scale: f64,
+    pub quotas: Rc<[QuotaLimit]>,
 }
 
 pub(crate) struct NodeView<'a> {
@@ -103,7 +105,8 @@ impl<'a> View<'a> {
                 skip,
             });
         }
-        Self { cluster, cloud, config, memory, now, nodes, groups: views, halt, price_scale: prices.scale }
+        let quotas = QuotaLimit::all(cluster, config).into();
+        Self { cluster, cloud, config, memory, now, nodes, groups: views, halt, quotas, price_scale: prices.scale }
     }
 
     pub(crate) fn node_index(&self, name: &str) -> Option<NodeIdx> {

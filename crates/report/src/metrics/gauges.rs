@@ -135,7 +135,7 @@ fn stay_number(why: &Stay) -> u8 {
         | Stay::GroupOptsOut
         | Stay::HeldForReplacement => 12,
         Stay::RecentlyFailed { .. } => 13,
-        Stay::NoPlace { .. } => 14,
+        Stay::NoPlace { .. } | Stay::Reserved { .. } => 14,
         Stay::Blocked { .. } => 15,
         Stay::StaleWatch { .. }
         | Stay::GroupUnreadable { .. }

@@ -141,7 +141,7 @@ impl Metrics {
             let reason = match limit {
                 Limit::Cores { .. } => "CpuResourceLimit",
                 Limit::MemoryGib { .. } => "MemoryResourceLimit",
-                Limit::Nodes { .. } | Limit::Gpus { .. } => continue,
+                Limit::Nodes { .. } | Limit::Gpus { .. } | Limit::Quota { .. } => continue,
             };
             self.add(SKIPPED, &[("direction", "up"), ("reason", reason)], 1);
         }

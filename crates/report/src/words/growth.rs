@@ -1,6 +1,6 @@
 //! Why a group does not grow, and why a pod does not ask for a node.
 
-use model::{Failure, Name, Time, well_known::PRIORITY_CONFIG_MAP};
+use model::{Failure, Name, Time, format_amount, well_known::PRIORITY_CONFIG_MAP};
 use planner::{
     ClusterStatus, Halt, IgnoreReason, Limit, NoScaleUp, PriorityProblem, ScaleUp, ScaleUpCause, Skip, Unschedulable,
 };
@@ -80,6 +80,9 @@ pub(super) fn limit(limit: &Limit) -> (String, &'static str) {
         Limit::Cores { value } => (counted(value, "core"), "--cores-total"),
         Limit::MemoryGib { value } => (format!("{value} GiB of memory"), "--memory-total"),
         Limit::Gpus { model, value } => (counted(value, &format!("{model} GPU")), "--gpu-total"),
+        Limit::Quota { name, resource, value } => {
+            (format!("{} {resource} in CapacityQuota {name}", format_amount(resource, *value)), "that quota")
+        }
     }
 }
 
@@ -154,6 +157,19 @@ pub fn ignored(why: &IgnoreReason) -> Why {
             Why::new(format!("its scheduler {scheduler} is not among those allowed"))
                 .fix(format!("add {scheduler} to --allowed-scheduler-names"))
         }
+        IgnoreReason::GangIncomplete { gang, missing } => Why::new(format!(
+            "its gang {gang} cannot start before it has {} ready to be scheduled",
+            counted(missing, "more pod")
+        ))
+        .fix("wait for them, or lower the PodGroup's minimum"),
+        IgnoreReason::GangDoesNotFit { gang, shortage } => {
+            Why::new(format!("its gang {gang} cannot start: {}", super::capacity::shortage(shortage)))
+                .fix("let a group grow that its pods fit, or lower the PodGroup's minimum")
+        }
+        IgnoreReason::ConsumesRequest { request } => {
+            Why::new(format!("it may only use the room of ProvisioningRequest {request}"))
+                .fix("see that request's conditions, or take the annotation that names it off the pod")
+        }
         IgnoreReason::Daemon => Why::new("a DaemonSet's pod is for one node, so a new node would not help")
             .fix("make room on that node, or give the DaemonSet a higher priority"),
         IgnoreReason::Terminating => Why::new("it is being deleted"),
@@ -185,7 +201,14 @@ pub fn warnings(cluster: &ClusterStatus) -> Vec<Why> {
         Why::new(format!("{id} in --nodes or --node-groups matches no group, and is ignored"))
             .fix("use the id that `cluster-autoscaler status` shows")
     });
-    halted.chain(unknown).chain(cluster.priority_problems.iter().map(priority_problem)).collect()
+    let gangs = cluster.forbidden_pod_groups.iter().map(|kind| {
+        let group = kind.group();
+        Why::new(format!(
+            "the role may not read podgroups.{group}, so a gang is taken to need all the pods that it has"
+        ))
+        .fix(format!("add {{apiGroups: [{group}], resources: [podgroups], verbs: [list, watch]}} to the ClusterRole"))
+    });
+    halted.chain(unknown).chain(gangs).chain(cluster.priority_problems.iter().map(priority_problem)).collect()
 }
 
 /// `general from 1 to 3 nodes for pending pods`.
@@ -193,6 +216,7 @@ pub fn scale_up(step: &ScaleUp) -> String {
     let cause = match step.cause {
         ScaleUpCause::PendingPods => "for pending pods",
         ScaleUpCause::MinimumSize => "to reach its minimum",
+        ScaleUpCause::Reservation => "for pods that have yet to come",
         ScaleUpCause::Consolidation => "to replace dearer nodes",
     };
     format!("{} from {} to {} {cause}", step.group, step.from, counted(step.to, "node"))

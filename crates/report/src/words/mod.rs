@@ -2,12 +2,15 @@
 //!
 //! Times are absolute, so that the words for an unchanged cause stay the same.
 
+mod capacity;
 mod growth;
 mod refusal;
 mod removal;
 
 use std::fmt::{self, Display};
 
+pub(crate) use capacity::obstacles;
+pub use capacity::{finding, reservation, reservation_verdict};
 pub use growth::*;
 use model::Time;
 use planner::Host;

@@ -67,6 +67,7 @@ pub fn stay(why: &Stay) -> Why {
         Stay::Blocked { pod, blocker } => blocked(pod, blocker),
         Stay::NoPlace { pod, refusals } => no_place(pod, refusals),
         Stay::Receives { pod } => Why::new(format!("pod {pod} is expected to move to it")),
+        Stay::Reserved { subject } => Why::new(format!("without it there would be too little room for {subject}")),
         Stay::HeldForReplacement => Why::new("a consolidation under way has bought nodes in its group"),
         Stay::GroupOptsOut => Why::new("its group opts out of consolidation")
             .fix("remove consolidate: false from its entry in --node-groups"),
@@ -106,6 +107,9 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
             format!("is a system pod without a disruption budget, and blocks until {}", moment(*until)),
             "give it a PodDisruptionBudget, or set --skip-nodes-with-system-pods=false".to_owned(),
         ),
+        Blocker::Gang { gang } => {
+            (format!("belongs to the gang {gang}, which needs all its members"), "wait for the gang to end".to_owned())
+        }
         Blocker::NotSafeToEvict => {
             ("is annotated as not safe to evict".to_owned(), format!("remove {SAFE_TO_EVICT} from the pod"))
         }

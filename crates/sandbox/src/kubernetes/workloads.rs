@@ -58,8 +58,7 @@ impl App {
             scale_up_delay: Duration::ZERO,
             grace: Duration::from_secs(30),
             scheduler: DEFAULT_SCHEDULER.into(),
-            do_not_disrupt: None,
-            soft_rules: Vec::new(),
+            ..PodPolicy::default()
         };
         Self {
             name: name.into(),
@@ -170,7 +169,7 @@ impl World {
                 let pod = Pod { class: Arc::new(app.class.clone()), ..template.clone() };
                 Body::DaemonSet(DaemonSet { pod, only_on: None })
             }
-            _ => Body::Controller(Controller { replicas: Some(app.replicas) }),
+            _ => Body::Controller(Controller { replicas: Some(app.replicas), parallel_pods: 0 }),
         };
         let may_surge = app.is_deployment && app.replicas == 1;
         self.apply(Decoded {

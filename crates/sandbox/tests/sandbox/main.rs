@@ -12,6 +12,7 @@ mod generated;
 mod judge;
 mod mess;
 mod mishaps;
+mod peak;
 mod removal;
 mod run;
 mod seeds;

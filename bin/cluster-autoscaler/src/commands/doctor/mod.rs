@@ -34,11 +34,11 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self, given: &Given, flags: &Flags) -> anyhow::Result<ExitCode> {
-        let config = flags.planner_config(flags.group_specs()?)?;
+        let config = flags.whole_config()?;
         flags.controller_settings()?;
         flags.lease_options()?;
         let mut findings = Findings::default();
-        for warning in flags.warnings(given, !flags.dry_run)? {
+        for warning in flags.warnings(given) {
             findings.warn(warning, "Remove it from the flags.");
         }
 
@@ -51,6 +51,7 @@ impl Doctor {
         if let Some(client) = &client {
             let needs = needs(flags, cloud.as_ref().is_some_and(|cloud| cloud.leaves_nodes_behind));
             self.check_permissions(client, flags, &needs, &mut findings).await;
+            check_definitions(client, flags, &mut findings).await;
         }
         if let (Some(cluster), Some(cloud)) = (cluster, cloud) {
             let now = crate::now();
@@ -102,6 +103,20 @@ async fn reach_cluster(flags: &Flags, findings: &mut Findings) -> Option<Client>
     let (version, client) = findings.require(reached.await, fix)?;
     findings.pass(format!("{} answers, and is Kubernetes {version}.", client.server()));
     Some(client)
+}
+
+async fn check_definitions(client: &Client, flags: &Flags, findings: &mut Findings) {
+    for kind in flags.answered_kinds() {
+        let name = format!("{}.{}", kind.plural(), kind.group());
+        match client.serves(kind).await {
+            Ok(true) => findings.pass(format!("The cluster serves {name}.")),
+            Ok(false) => findings.warn(
+                format!("The cluster does not serve {name}, so the flag for them does nothing."),
+                "Install their CRD, from cluster-autoscaler/apis/config/crd in kubernetes/autoscaler.",
+            ),
+            Err(error) => findings.warn(format!("Cannot tell whether {name} are served: {error}"), "Try again."),
+        }
+    }
 }
 
 async fn list_cluster(client: &Client, flags: &Flags, findings: &mut Findings) -> Option<Cluster> {

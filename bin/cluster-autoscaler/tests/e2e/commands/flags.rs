@@ -65,7 +65,6 @@ async fn flags_that_cannot_be_obeyed_exit_with_255() {
         ("--drain-priority-config=0:5 --max-graceful-termination-sec=600", "it excludes"),
         ("--allowed-scheduler-names=a --bypassed-scheduler-names=b", "not in --allowed-scheduler-names"),
         ("--leader-elect-renew-deadline=1m", "must be longer"),
-        ("--enable-provisioning-requests", "Scale-down would remove them"),
     ] {
         fails(line, 255, message).await;
     }

@@ -94,18 +94,7 @@ pub(super) fn static_pods_on(inventory: &Inventory, node: &Node) -> Vec<Resource
 }
 
 fn static_pod(requests: &Resources) -> Pod {
-    let policy = PodPolicy {
-        role: Role::Mirror,
-        owner: None,
-        safe_to_evict: None,
-        local_volume: None,
-        evict_daemon: None,
-        scale_up_delay: Default::default(),
-        grace: Default::default(),
-        scheduler: Name::default(),
-        do_not_disrupt: None,
-        soft_rules: Vec::new(),
-    };
+    let policy = PodPolicy { role: Role::Mirror, ..PodPolicy::default() };
     Pod {
         name: Name::default(),
         uid: Name::default(),

@@ -60,7 +60,7 @@ fn is_worse_for(rule: &SoftRule, cluster: &Cluster, sim: &Simulator, origins: &H
             let pod = sim.pod(*id);
             let holds = pod.policy.soft_rules.contains(rule);
             let is_selected = selects(cluster, &rule.term, pod);
-            if pod.is_terminating() || !(holds || is_selected) {
+            if pod.is_terminating() || pod.policy.is_placeholder || !(holds || is_selected) {
                 continue;
             }
             for (crowds, node) in [(&mut before, origins.get(id).copied().unwrap_or(node)), (&mut after, node)] {

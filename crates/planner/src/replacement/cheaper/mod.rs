@@ -190,7 +190,7 @@ fn draft(disruption: &mut Disruption, terms: &Terms, mut old: Vec<Candidate>, ef
             price_before: old.iter().map(|old| view.groups[old.group].price).sum(),
             price_after: price(view, &machines),
             price_of_harm: old.iter().map(|old| old.harm * terms.eviction_price).sum(),
-            pods_moved: pods.len() as u32,
+            pods_moved: pods.iter().filter(|pod| !sim.pod(**pod).policy.is_placeholder).count() as u32,
             old,
             machines,
         });

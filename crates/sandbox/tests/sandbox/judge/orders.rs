@@ -185,6 +185,13 @@ impl Judge {
                 _ => 0,
             };
         }
+        for headroom in &world.config.capacity.headroom {
+            let is_plain = headroom.during.is_empty() && headroom.label_keys().next().is_none();
+            match headroom.replicas {
+                Some(replicas) if is_plain && headroom.requests.cpu() == 1000 => waiting += replicas,
+                _ => return self.tally.count("unchecked: purchases for pods whose room cannot be counted"),
+            }
+        }
         let daemons: i64 = world.cluster().daemon_sets.values().map(|set| set.pod.class.requests.cpu()).sum();
         let slots = |group: &Name| ((world.pools()[group].real.template.allocatable.cpu() - daemons) / 1000) as u32;
         let for_pods = || plan.scale_ups.iter().filter(|scale_up| scale_up.cause == ScaleUpCause::PendingPods);
