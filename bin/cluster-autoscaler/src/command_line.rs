@@ -1,6 +1,9 @@
 //! Reads the command line, with the syntax of Go's pflag.
 
-use std::ffi::OsString;
+use std::{
+    ffi::{OsStr, OsString},
+    path::Path,
+};
 
 use clap::{Arg, ArgAction, FromArgMatches, Subcommand, error::ErrorKind};
 use clap_complete::Shell;
@@ -79,16 +82,26 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     let mut definition = definition(false);
     let commands: Vec<String> = definition.get_subcommands().map(|command| command.get_name().to_owned()).collect();
     let mut arguments: Vec<OsString> = arguments.into_iter().map(with_dashes).collect();
+    // Manifests for upstream's image name the program again, in case the image has no entry point.
+    if arguments.get(1).is_some_and(|word| is_own_path(word, &arguments[0])) {
+        arguments.remove(1);
+    }
 
     // As with kubectl, flags may come before the command. A mistyped command must never start the controller.
-    if let Some((at, word)) = first_word(&arguments).filter(|(_, word)| parse_go_bool(word).is_none()) {
+    if let Some((at, word)) = first_word(&arguments) {
+        // A word that follows a flag may be a value that its author meant for that flag, which upstream ignores.
+        let follows_flag = arguments[at - 1].to_string_lossy().starts_with('-');
         match closest(&word, commands.iter().map(String::as_str).chain(["help"])) {
             Some(command) if command == word => arguments[1..=at].rotate_right(1),
             Some(command) => {
                 let message = format!("there is no command '{word}'; did you mean '{command}'?");
                 return Err(definition.error(ErrorKind::InvalidSubcommand, message));
             }
-            None => {}
+            None if follows_flag || word.trim().is_empty() => {}
+            None => {
+                let message = format!("there is no command '{word}'; the commands are {}", commands.join(", "));
+                return Err(definition.error(ErrorKind::InvalidSubcommand, message));
+            }
         }
     }
     // Upstream's flags must go on reading such a value as a stray word, but this one would turn deletions on.
@@ -111,6 +124,13 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     })
 }
 
+/// Upstream's binaries are also called `cluster-autoscaler-amd64` and the like.
+fn is_own_path(word: &OsStr, program: &OsStr) -> bool {
+    let Some(name) = Path::new(word).file_name() else { return false };
+    let is_flag = word.to_string_lossy().starts_with('-');
+    !is_flag && (name.to_string_lossy().contains(NAME) || Path::new(program).file_name() == Some(name))
+}
+
 /// `_` in a flag's name is the same as `-`.
 fn with_dashes(argument: OsString) -> OsString {
     let Some(flag) = argument.to_str().filter(|text| text.starts_with("--")) else { return argument };
@@ -122,11 +142,11 @@ fn with_dashes(argument: OsString) -> OsString {
 fn first_word(arguments: &[OsString]) -> Option<(usize, String)> {
     let takes_value = |word: &str| match word.strip_prefix("--") {
         Some(name) => flags::rows().any(|row| row.name() == name && !row.is_switch()),
-        None => ["-v", "-n", "-o", "-f"].contains(&word),
+        None => ["-v", "-n", "-o", "-f", "-l"].contains(&word),
     };
     let mut words = arguments.iter().map(|word| word.to_string_lossy()).enumerate().skip(1);
     while let Some((at, word)) = words.next().filter(|(_, word)| word != "--") {
-        if !word.starts_with('-') {
+        if !word.starts_with('-') && (at == 1 || parse_go_bool(&word).is_none()) {
             return Some((at, word.into_owned()));
         }
         if takes_value(&word) {

@@ -45,7 +45,10 @@ async fn malformed_flags_exit_with_2() {
         ("--consolidation false", "--consolidation=false"),
         ("simulte", "did you mean 'simulate'?"),
         ("simulate -o table", "possible values"),
-        ("explain deployment/web", "write pod/NAME"),
+        ("plan --cloud-provider=externalgrpc", "there is no command 'plan'"),
+        ("/cluster-autoscaler apply", "there is no command 'apply'"),
+        ("--scan-interval 1s apply", "there is no command 'apply'"),
+        ("explain service/web", "write pod/NAME"),
     ] {
         fails(line, 2, message).await;
     }
@@ -55,6 +58,9 @@ async fn malformed_flags_exit_with_2() {
 async fn flags_that_cannot_be_obeyed_exit_with_255() {
     for (line, message) in [
         ("", "--cloud-provider is missing"),
+        // These get as far as the controller.
+        ("./cluster-autoscaler --v=4", "--cloud-provider is missing"),
+        ("--leader-elect false --skip-nodes-with-local-storage no", "--cloud-provider is missing"),
         ("--cloud-provider=gce", "choose aws, clusterapi"),
         ("--cloud-provider=azure", "Any other cloud needs Cluster API"),
         ("--memory-total=-1:4", "the minimum is negative"),
