@@ -1,4 +1,4 @@
-//! A Kubernetes cluster autoscaler: the controller, and the commands that look at a cluster without changing it.
+//! A Kubernetes cluster autoscaler: the controller, and the commands that question and steer it.
 
 mod command_line;
 mod commands;
@@ -7,6 +7,7 @@ mod flags;
 mod logging;
 mod permissions;
 mod providers;
+mod running;
 mod serve;
 mod settings;
 

@@ -73,7 +73,8 @@ pub fn needs(flags: &Flags, deletes_nodes: bool) -> Vec<Need<'_>> {
         needs.push(optional(&["delete"], core("nodes"), "the Nodes of deleted machines are left behind"));
     }
     if flags.write_status_configmap {
-        let (on, loss) = (own(core("configmaps")), "there is no status, and timers start again at a restart");
+        let (on, loss) =
+            (own(core("configmaps")), "there is no status, history or pause, and timers start again at a restart");
         needs.push(optional(&["create"], on, loss));
         needs.push(optional(&["get", "update"], Permission { name: &flags.status_config_map_name, ..on }, loss));
     }

@@ -4,28 +4,33 @@ mod role;
 #[cfg(test)]
 mod tests;
 
-use std::{convert::Infallible, future::pending, io, process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, future::pending, io, process::ExitCode, sync::Arc, time::Duration,
+};
 
 use anyhow::{Context, anyhow};
-use cluster::{BufferController, Client, Events, Lease, LeaseOptions, StatusConfigMap, StatusWriter, Store, Watches};
+use cluster::{BufferController, Client, Events, Lease, LeaseOptions, StatusWriter, Store, Watches};
 use controller::{Controller, Monitor, Publisher, PublisherOptions};
 use model::Kind;
 use planner::{Config, Memory};
 use provider::Provider;
+use report::{HISTORY_KEY, History, SETTINGS_KEY, STATE_KEY};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
-    task::JoinHandle,
+    task::{JoinHandle, JoinSet},
 };
 use tracing::{Level, info, warn};
 
 use crate::{
     flags::{Flags, Given},
     logging, now, providers,
+    running::RecordedSettings,
     settings::Invalid,
 };
 
 const STANDBY_PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const STATUS_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// What has to be wound up at the exit.
 #[derive(Default)]
@@ -51,7 +56,7 @@ pub async fn run(given: &Given, stray_words: &[String]) -> anyhow::Result<ExitCo
     let mut duties = Duties::default();
     let stop = stop_signal()?;
     tokio::select! {
-        Err(error) = work(&flags, &mut duties) => return Err(error),
+        Err(error) = work(given, &flags, &mut duties) => return Err(error),
         name = stop => info!("Stopping on {name}"),
     }
     // All work has been dropped, so the next leader may begin as soon as it can read our last state.
@@ -69,10 +74,11 @@ pub async fn run(given: &Given, stray_words: &[String]) -> anyhow::Result<ExitCo
 
 /// Ends only on bad configuration, when the Lease is lost, or when a background task has died. Without one of those
 /// the process would go on half blind or half mute, and look healthy. A new one starts whole.
-async fn work(flags: &Flags, duties: &mut Duties) -> anyhow::Result<Infallible> {
+async fn work(given: &Given, flags: &Flags, duties: &mut Duties) -> anyhow::Result<Infallible> {
     let mut config = flags.whole_config()?;
     config.scale_up.seed = std::process::id().into();
     let settings = flags.controller_settings()?;
+    let recorded_settings = RecordedSettings::write(given, flags)?;
     let lease_options = flags.lease_options()?;
     let provider = providers::connect(flags).await?.ok_or_else(|| {
         Invalid(format!("--cloud-provider is missing: choose {}. For the commands, see --help.", providers::names()))
@@ -86,7 +92,15 @@ async fn work(flags: &Flags, duties: &mut Duties) -> anyhow::Result<Infallible> 
     let events = (!flags.dry_run).then(|| Events::start(&client, flags.event_options()));
     duties.events = events.clone();
 
-    let parts = Parts { config, settings, provider, client: client.clone(), monitor: monitor.clone(), store };
+    let parts = Parts {
+        config,
+        settings,
+        recorded_settings,
+        provider,
+        client: client.clone(),
+        monitor: monitor.clone(),
+        store,
+    };
     tokio::select! {
         _ = server => Err(died("the HTTP server")),
         () = if_any(events.as_ref().map(Events::died)) => Err(died("the writer of events")),
@@ -99,6 +113,7 @@ async fn work(flags: &Flags, duties: &mut Duties) -> anyhow::Result<Infallible> 
 struct Parts {
     config: Config,
     settings: controller::Settings,
+    recorded_settings: String,
     provider: Arc<dyn Provider>,
     client: Client,
     monitor: Arc<Monitor>,
@@ -147,13 +162,19 @@ async fn win_and_lead(
 
 /// Runs the controller. The store must have been listed.
 async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Result<Infallible> {
-    let Parts { config, settings, provider, client, monitor, store } = parts;
+    let Parts { config, settings, recorded_settings, provider, client, monitor, store } = parts;
+    let status = flags.status_config_map(&client);
+    store.set_pause(until_answered(|| status.read_pause()).await.unwrap_or_default());
     let mut memory = Memory::default();
+    let mut history = History::default();
     let mut status_writer = None;
     // In a dry run, the ConfigMap belongs to the autoscaler that acts.
     if flags.write_status_configmap && !flags.dry_run {
-        let status = flags.status_config_map(&client);
-        match saved_memory(&status).await {
+        let saved = until_answered(|| status.read()).await.map(Option::unwrap_or_default);
+        if let Some(text) = saved.as_ref().ok().and_then(|data| data.get(HISTORY_KEY)) {
+            history = History::parse(text);
+        }
+        match saved.map_err(|error| error.message).and_then(|data| saved_memory(&data)) {
             Ok(saved) => memory = saved,
             Err(cause) => warn!("Timers start from zero, as the saved state cannot be read: {cause}"),
         }
@@ -165,9 +186,16 @@ async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Resul
         dry_run: flags.dry_run,
         events: duties.events.clone(),
         status: status_writer.clone(),
+        history,
     };
     let publisher = Publisher::start(options, &config, provider.clone(), monitor.clone(), now())?;
     duties.publisher = Some(publisher.clone());
+    if let Some(writer) = &status_writer {
+        writer.write([(SETTINGS_KEY, recorded_settings)]);
+    }
+    let mut pause_follower = JoinSet::new();
+    let paused_store = store.clone();
+    pause_follower.spawn(async move { status.follow_pause(&paused_store).await });
     let lease = duties.lease.clone();
     let may_act = move || lease.as_ref().is_none_or(|lease| lease.is_held());
     let buffers = (flags.capacity_buffer_controller_enabled && !flags.dry_run).then(|| BufferController {
@@ -191,6 +219,7 @@ async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Resul
         () = publisher.died() => Err(died("the publisher of reports")),
         () = if_any(status_writer.as_ref().map(StatusWriter::died)) => Err(died("the writer of the status")),
         never = if_any(buffers.map(BufferController::run)) => Ok(never),
+        _ = pause_follower.join_next() => Err(died("the reader of the pause")),
         never = controller.run(memory) => Ok(never),
     }
 }
@@ -249,14 +278,24 @@ async fn stand_by(client: &Client, options: LeaseOptions, events: Events, store:
     lease
 }
 
-/// Safety never rests on the saved state, so trouble with it only costs the timers.
-async fn saved_memory(status: &StatusConfigMap) -> Result<Memory, String> {
-    let data = match status.read().await {
-        Err(error) if error.is_transient() => status.read().await,
-        outcome => outcome,
-    };
-    match data.map_err(|error| error.message)?.unwrap_or_default().get(report::STATE_KEY) {
-        Some(text) => Memory::restore(text, now()),
-        None => Ok(Memory::default()),
+/// Reads the status ConfigMap until the API server answers, be that with a refusal. To begin without an answer would be
+/// to ignore a pause, and to write over the history.
+async fn until_answered<T, F>(read: impl Fn() -> F) -> Result<T, cluster::Error>
+where
+    F: Future<Output = Result<T, cluster::Error>>,
+{
+    loop {
+        match read().await {
+            Err(error) if error.is_transient() => {
+                warn!("Nothing is done until the status ConfigMap can be read: {error}")
+            }
+            outcome => return outcome,
+        }
+        tokio::time::sleep(STATUS_RETRY_PAUSE).await;
     }
+}
+
+/// Safety never rests on the saved state, so trouble with it only costs the timers.
+fn saved_memory(data: &BTreeMap<String, String>) -> Result<Memory, String> {
+    data.get(STATE_KEY).map_or_else(|| Ok(Memory::default()), |text| Memory::restore(text, now()))
 }

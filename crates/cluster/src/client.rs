@@ -34,6 +34,7 @@ pub struct Client {
     default_namespace: Arc<str>,
     pub(crate) deadline: Duration,
     pub(crate) pacer: Option<Pacer>,
+    accept: &'static str,
     /// The server took an eviction only as `policy/v1beta1`.
     pub(crate) evicts_in_beta: Arc<AtomicBool>,
 }
@@ -63,6 +64,7 @@ impl Client {
             default_namespace: default_namespace.into(),
             deadline: DEFAULT_DEADLINE,
             pacer: None,
+            accept: "application/json",
             evicts_in_beta: Arc::default(),
         }
     }
@@ -85,6 +87,11 @@ impl Client {
     /// A clone with a limit of its own, or none.
     pub(crate) fn with_rate_limit(&self, limit: Option<RateLimit>) -> Self {
         Self { pacer: limit.and_then(Pacer::new), ..self.clone() }
+    }
+
+    /// A clone whose reads of single objects return only their `metadata`.
+    pub(crate) fn for_metadata(&self) -> Self {
+        Self { accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json", ..self.clone() }
     }
 
     /// `None` if there is no such object.
@@ -196,7 +203,7 @@ impl Client {
         let request = Request::builder()
             .method(method)
             .uri(path)
-            .header(header::ACCEPT, "application/json")
+            .header(header::ACCEPT, self.accept)
             .header(header::CONTENT_TYPE, content_type)
             .body(object.map(Value::to_string).unwrap_or_default().into_bytes())
             .map_err(|error| Error::new(format!("cannot ask for {path}: {error}")))?;

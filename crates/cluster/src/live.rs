@@ -46,6 +46,16 @@ impl Client {
         found.map_err(|error| error.context(format_args!("cannot read {kind} {name}")))
     }
 
+    /// The nodes that a label selector picks. An empty one picks all.
+    pub async fn names_of_nodes(&self, selector: &str) -> Result<Vec<String>, Error> {
+        let mut interner = Interner::default();
+        let mut names = Vec::new();
+        let path = format!("/api/v1/nodes?labelSelector={}", escape(selector));
+        let listed = self.list(&path, |json| names.push(decode(Kind::Node, json, &mut interner).key.name.to_string()));
+        listed.await.map_err(|error| error.context("cannot list nodes"))?;
+        Ok(names)
+    }
+
     /// Asks the server whether our credentials have a permission. Every role may ask, and nothing is stored.
     /// The rate limit does not apply, so that these questions hold up no other call.
     pub async fn allows(&self, permission: Permission<'_>) -> Result<bool, Error> {

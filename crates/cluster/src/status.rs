@@ -1,14 +1,14 @@
 //! The status ConfigMap. The rate limit never applies to it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use jiff::Timestamp;
-use model::Kind;
+use model::{Kind, Pause, well_known::PAUSED};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::{
-    Client, Error,
+    Client, Error, Store,
     error::Complaint,
     pace::Pauses,
     source::{collection, object_path},
@@ -17,6 +17,10 @@ use crate::{
 const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 /// The longest that an exit waits for a background writer.
 pub(crate) const FLUSH_LIMIT: Duration = Duration::from_secs(3);
+
+/// Existing roles may get the ConfigMap, but not watch it. At this pace a pause still acts within a second.
+const PAUSE_POLL: Duration = Duration::from_millis(500);
+const PAUSE_POLL_WHILE_FORBIDDEN: Duration = Duration::from_secs(30);
 
 type Data = BTreeMap<String, String>;
 
@@ -50,6 +54,50 @@ impl StatusConfigMap {
     pub async fn read(&self) -> Result<Option<Data>, Error> {
         let found = self.client.object(Kind::ConfigMap, &self.namespace, &self.name).await?;
         Ok(found.map(|mut object| serde_json::from_value(object["data"].take()).unwrap_or_default()))
+    }
+
+    /// What its annotation says, whether or not that has expired. Without the ConfigMap there is no pause.
+    pub async fn read_pause(&self) -> Result<Option<Pause>, Error> {
+        let found = self.client.for_metadata().object(Kind::ConfigMap, &self.namespace, &self.name).await?;
+        Ok(found.and_then(|object| Pause::from_annotation(object["metadata"]["annotations"][PAUSED].as_str()?)))
+    }
+
+    /// Sets the annotation, or takes it off. For a pause the ConfigMap is created if need be.
+    pub async fn write_pause(&self, pause: Option<&Pause>) -> Result<(), Error> {
+        let Some(pause) = pause else {
+            let lift = |object: &mut Value| {
+                let annotations = object["metadata"]["annotations"].as_object_mut();
+                Ok(annotations.is_some_and(|annotations| annotations.remove(PAUSED).is_some()))
+            };
+            return self.client.modify(&self.path(), lift).await.map(drop);
+        };
+        let set = |object: &mut Value| annotate(object, PAUSED, pause.to_annotation());
+        match self.update_or_create(set).await {
+            // A controller that has just started created it first.
+            Err(error) if error.is_conflict() => self.update_or_create(set).await,
+            outcome => outcome,
+        }
+    }
+
+    /// Keeps the store's pause up to date. While the ConfigMap cannot be read, the last known pause stands.
+    pub async fn follow_pause(&self, store: &Store) -> Infallible {
+        let mut complaint = Complaint::default();
+        loop {
+            let mut interval = PAUSE_POLL;
+            match self.read_pause().await {
+                Ok(pause) => {
+                    complaint.settle(format_args!("a pause can be seen again"));
+                    store.set_pause(pause);
+                }
+                Err(error) => {
+                    complaint.raise(format!("a pause, or its end, cannot be seen: {error}"));
+                    if error.is_forbidden() {
+                        interval = PAUSE_POLL_WHILE_FORBIDDEN;
+                    }
+                }
+            }
+            tokio::time::sleep(interval).await;
+        }
     }
 
     /// Writes nothing until it is given a key.
@@ -86,18 +134,33 @@ impl StatusConfigMap {
             for (key, text) in data {
                 object["data"][key] = text.as_str().into();
             }
-            let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
-            annotations.insert(LAST_UPDATED.to_owned(), go_stamp(Timestamp::now()).into());
-            object["metadata"]["annotations"] = annotations.into();
+            annotate(object, LAST_UPDATED, go_stamp(Timestamp::now()));
+        };
+        self.update_or_create(fill).await
+    }
+
+    async fn update_or_create(&self, edit: impl Fn(&mut Value)) -> Result<(), Error> {
+        let change = |object: &mut Value| {
+            edit(object);
             Ok(true)
         };
-        if self.client.modify(&object_path(Kind::ConfigMap, &self.namespace, &self.name), fill).await?.is_none() {
+        if self.client.modify(&self.path(), change).await?.is_none() {
             let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name}});
-            fill(&mut object)?;
+            edit(&mut object);
             self.client.create(&collection("v1", Some(&self.namespace), "configmaps"), &object).await?;
         }
         Ok(())
     }
+
+    fn path(&self) -> String {
+        object_path(Kind::ConfigMap, &self.namespace, &self.name)
+    }
+}
+
+fn annotate(object: &mut Value, key: &str, value: String) {
+    let mut annotations = object["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.insert(key.to_owned(), value.into());
+    object["metadata"]["annotations"] = annotations.into();
 }
 
 impl StatusWriter {

@@ -1,14 +1,18 @@
 use std::collections::BTreeMap;
 
-use model::{Change, Cluster, Kind};
+use model::{Change, Cluster, Kind, Pause};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 /// The latest known state of the cluster, shared between the watches and the controller.
 #[derive(Debug, Default)]
 pub struct Store {
     state: Mutex<State>,
     arrival: Notify,
+    pause: watch::Sender<Option<Pause>>,
     /// Pods that no scheduler has judged count as waiting, as they do when a scheduler is bypassed.
     counts_unprocessed: bool,
 }
@@ -66,6 +70,18 @@ impl Store {
     /// Resolves when [`Store::waiting`] may have turned from `None` to `Some`. For one listener only.
     pub async fn arrival(&self) {
         self.arrival.notified().await;
+    }
+
+    /// Records what the pause annotation says, whether or not that has expired.
+    pub fn set_pause(&self, pause: Option<Pause>) {
+        if *self.pause.borrow() != pause {
+            self.pause.send_replace(pause);
+        }
+    }
+
+    /// What the pause annotation says, and each change of that.
+    pub fn pause(&self) -> watch::Receiver<Option<Pause>> {
+        self.pause.subscribe()
     }
 
     /// Records why a kind cannot be listed or watched, or with `None` that it can again.

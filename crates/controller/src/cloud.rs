@@ -1,5 +1,5 @@
 //! The controller's way to the cloud. Writes to one group take turns, and none passes unless this process is sure
-//! that it leads.
+//! that it leads and no pause forbids it.
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
@@ -11,12 +11,15 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{NOT_LEADING, state::State};
+use crate::{NOT_LEADING, pause::PauseWatch, state::State};
+
+const PAUSED: &str = "the autoscaler is paused";
 
 pub(crate) struct CloudAccess<'a> {
     provider: Arc<dyn Provider>,
     state: &'a State<'a>,
     may_act: &'a dyn Fn() -> bool,
+    pause: PauseWatch<'a>,
     locks: RefCell<BTreeMap<Name, Arc<Mutex<()>>>>,
     write_ended: Notify,
 }
@@ -28,8 +31,13 @@ pub(crate) struct GroupLock {
 }
 
 impl<'a> CloudAccess<'a> {
-    pub(crate) fn new(provider: Arc<dyn Provider>, state: &'a State<'a>, may_act: &'a dyn Fn() -> bool) -> Self {
-        Self { provider, state, may_act, locks: RefCell::default(), write_ended: Notify::new() }
+    pub(crate) fn new(
+        provider: Arc<dyn Provider>,
+        state: &'a State<'a>,
+        may_act: &'a dyn Fn() -> bool,
+        pause: PauseWatch<'a>,
+    ) -> Self {
+        Self { provider, state, may_act, pause, locks: RefCell::default(), write_ended: Notify::new() }
     }
 
     /// Callers get the lock in the order in which they asked for it.
@@ -45,7 +53,7 @@ impl<'a> CloudAccess<'a> {
 
     /// Lets the provider do its own upkeep, which may write. `None` if this process may not act.
     pub(crate) async fn tend(&self, nodes: Vec<Arc<Node>>) -> Option<provider::Result<()>> {
-        if !(self.may_act)() {
+        if !(self.may_act)() || self.is_all_paused() {
             return None;
         }
         let provider = self.provider.clone();
@@ -61,12 +69,19 @@ impl<'a> CloudAccess<'a> {
     }
 
     pub(crate) async fn remove(&self, lock: &GroupLock, victims: Vec<Victim>) -> provider::Result<()> {
+        if self.pause.current().is_some() && !victims.iter().all(|victim| victim.failed) {
+            return Err(not_sent(PAUSED));
+        }
         self.write(lock, |provider, group| async move { provider.remove(&group, &victims).await }).await
     }
 
     /// Resolves once a write has ended since the last call, which calls for a fresh read. For one listener only.
     pub(crate) async fn write_ended(&self) {
         self.write_ended.notified().await;
+    }
+
+    fn is_all_paused(&self) -> bool {
+        self.pause.current().is_some_and(|pause| pause.stops_everything())
     }
 
     /// A read that overlaps the write is discarded, because nobody can tell whether it shows the write.
@@ -76,6 +91,9 @@ impl<'a> CloudAccess<'a> {
     {
         if !(self.may_act)() {
             return Err(not_sent(NOT_LEADING));
+        }
+        if self.is_all_paused() {
+            return Err(not_sent(PAUSED));
         }
         self.state.with_cloud_cache(|cache| cache.write_begins(&lock.group));
         let result = in_own_task(call(self.provider.clone(), lock.group.clone())).await;

@@ -15,6 +15,7 @@ use crate::{
     Observer, Settings,
     answers::Answerer,
     increase::Increaser,
+    pause::PauseWatch,
     removal::Remover,
     repairs::{GroupRepairer, NodeRepairer},
     scans::Scanner,
@@ -55,6 +56,7 @@ pub(crate) struct Decider<'a> {
     pub settings: &'a Settings,
     pub state: &'a State<'a>,
     pub store: &'a Store,
+    pub pause: PauseWatch<'a>,
     pub wakeups: &'a Wakeups,
     pub observer: &'a dyn Observer,
 }
@@ -67,6 +69,7 @@ impl Decider<'_> {
         if self.config.scale_up.steer_pods {
             work.push(executor.steerer.run().map(|never| match never {}).boxed_local());
         }
+        work.push(self.pause.run(self.wakeups).map(|never| match never {}).boxed_local());
         let mut deferrals = 0;
         loop {
             let mut cause = pin!(self.next_cause());
@@ -82,6 +85,8 @@ impl Decider<'_> {
             }
             let began = Instant::now();
             let now = self.state.now();
+            let pause = self.pause.current();
+            self.state.with_memory(|memory| memory.set_pause(pause));
             let snapshot = self.state.snapshot(self.store.take());
             let plan = self.decide(&snapshot, now, &mut deferrals);
             if !self.settings.dry_run {

@@ -15,6 +15,7 @@ mod kubernetes;
 mod marks;
 mod monitor;
 mod observer;
+mod pause;
 mod publisher;
 mod removal;
 mod repairs;
@@ -46,6 +47,7 @@ use crate::{
     decisions::{Decider, Executor, Wakeups},
     increase::Increaser,
     kubernetes::ClusterAccess,
+    pause::PauseWatch,
     removal::{Drainer, Remover},
     repairs::{GroupRepairer, NodeRepairer},
     scans::Scanner,
@@ -82,11 +84,12 @@ impl Controller {
 
         let state = &State::new(memory, Clock::new(&*self.clock), observer);
         let cluster = ClusterAccess::new(store, &*self.api, &*self.may_act);
-        let cloud = &CloudAccess::new(self.provider.clone(), state, &*self.may_act);
+        let pause = PauseWatch { store, state };
+        let cloud = &CloudAccess::new(self.provider.clone(), state, &*self.may_act, pause);
         let wakeups = &Wakeups::default();
 
         let node_repairer = &NodeRepairer::new(settings, state, cluster, observer);
-        let drainer = Drainer { config, settings: &settings.drain, state, cluster, observer };
+        let drainer = Drainer { config, settings: &settings.drain, state, cluster, pause, observer };
         let executor = Executor {
             state,
             increaser: Increaser { config, state, cloud, wakeups, observer },
@@ -97,6 +100,6 @@ impl Controller {
             answerer: Answerer::new(cluster),
         };
         let scanner = Scanner { interval: config.scan_interval, settings, state, store, cloud, wakeups, observer };
-        Decider { config, settings, state, store, wakeups, observer }.run(&scanner, &executor).await
+        Decider { config, settings, state, store, pause, wakeups, observer }.run(&scanner, &executor).await
     }
 }

@@ -1,6 +1,6 @@
 //! What operators say about groups: `--nodes` and the `--node-groups` file.
 
-use std::str::FromStr;
+use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,12 @@ pub struct GroupSpec {
     /// With `false`, consolidation neither replaces its nodes nor buys any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consolidate: Option<bool>,
+    /// In place of `--max-node-age`. Zero means no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::duration::optional")]
+    pub max_node_age: Option<Duration>,
+    /// In place of `--replace-outdated-nodes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replace_outdated: Option<bool>,
 }
 
 /// Resources and labels override one by one. Taints, if given, replace all others.

@@ -44,6 +44,11 @@ impl Node {
         is_set(well_known::SCALE_DOWN_DISABLED) || is_set(well_known::DO_NOT_DISRUPT)
     }
 
+    /// Whether an operator has asked for it to be replaced.
+    pub fn is_retired(&self) -> bool {
+        self.annotations.get(well_known::RETIRE).and_then(crate::parse_go_bool) == Some(true)
+    }
+
     /// Whether another controller has asked for time before the machine goes.
     pub fn delays_deletion(&self) -> bool {
         self.annotations.iter().any(|(key, _)| key.starts_with(well_known::DELAY_DELETION_PREFIX))

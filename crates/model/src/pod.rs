@@ -31,6 +31,12 @@ impl Pod {
         Some(Workload { namespace: &self.class.namespace, kind: owner.kind, name: deployment.unwrap_or(&owner.name) })
     }
 
+    /// What its user calls it by: its workload, or else the pod itself.
+    pub fn workload_key(&self) -> ObjectKey {
+        self.workload()
+            .map_or_else(|| self.key(), |workload| ObjectKey::new(self.class.namespace.clone(), workload.name))
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deadline.is_some()
     }

@@ -30,6 +30,10 @@ pub const ENABLE_DS_EVICTION: &str = "cluster-autoscaler.kubernetes.io/enable-ds
 pub const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
 pub const POD_SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// On a Node: `true` asks for it to be replaced.
+pub const RETIRE: &str = "cluster-autoscaler.kubernetes.io/retire";
+/// On the status ConfigMap: a [`Pause`](crate::Pause).
+pub const PAUSED: &str = "cluster-autoscaler.kubernetes.io/paused";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 /// Karpenter's protection of a pod or a node.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";

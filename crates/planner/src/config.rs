@@ -33,6 +33,7 @@ pub struct Config {
     pub surge_before_evict: bool,
     /// `None` turns it off.
     pub consolidation: Option<ConsolidationConfig>,
+    pub retirement: RetirementConfig,
 }
 
 impl Default for Config {
@@ -54,6 +55,7 @@ impl Default for Config {
             evictions: crate::EvictionRules::default(),
             surge_before_evict: false,
             consolidation: None,
+            retirement: RetirementConfig::default(),
         }
     }
 }
@@ -367,6 +369,32 @@ pub struct ConsolidationConfig {
 impl Default for ConsolidationConfig {
     fn default() -> Self {
         Self { min_saving: 0.1, eviction_cost: minutes(4 * 60), max_nodes_per_hour: None, hours: Vec::new() }
+    }
+}
+
+/// Which nodes are replaced for their own sake, and at what pace. An entry of [`Config::groups`] may override the first two.
+#[derive(Clone, Debug)]
+pub struct RetirementConfig {
+    /// Zero means no limit.
+    pub max_node_age: Duration,
+    pub replace_outdated: bool,
+    /// How many nodes one replacement may take.
+    pub max_parallelism: u32,
+    /// It counts the nodes that are replaced for any cause.
+    pub max_nodes_per_hour: Option<u32>,
+    /// When a replacement may begin. Empty means always.
+    pub hours: Vec<DailyWindow>,
+}
+
+impl Default for RetirementConfig {
+    fn default() -> Self {
+        Self {
+            max_node_age: Duration::ZERO,
+            replace_outdated: false,
+            max_parallelism: 1,
+            max_nodes_per_hour: None,
+            hours: Vec::new(),
+        }
     }
 }
 

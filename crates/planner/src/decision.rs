@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::{Name, Snapshot, Time};
 
 use crate::{
-    Config, Memory, Plan, Removal, ReplacementStatus, ScaleUp, ScaleUpFailure, Survey,
+    Config, Memory, Plan, Removal, ReplacementStatus, Retirement, Retiring, ScaleUp, ScaleUpFailure, Survey,
     demand::Demand,
     disruption::{Disruption, Pacing, Screening, plan_drain_in},
     memory::ReplacementMemory,
@@ -93,6 +93,8 @@ struct Shrinkage {
     survey: Survey,
     removals: Vec<Removal>,
     replacement: Option<ReplacementStatus>,
+    retirement: Option<Retirement>,
+    retiring: Vec<Retiring>,
     /// The machines that a replacement buys.
     scale_ups: Vec<ScaleUp>,
     notes: SearchNotes,
@@ -112,10 +114,12 @@ fn replace_and_scale_down<'a>(
     }
     let mut disruption = Disruption::begin(view, demand, world.get(), growth, &screening.candidates);
 
-    let replacing = replacement::advance(&mut disruption);
+    let replacing = replacement::advance(&mut disruption, growth);
     let mut verdicts = scale_down::decide(&mut disruption, replacing.withhold_nodes(screening), stop)?;
     let unneeded = verdicts.unneeded.iter().map(|node| node.departure.candidate.group);
-    let replacing = replacement::propose(&mut disruption, demand, growth, unneeded, replacing, stop)?;
+    let mut replacing = replacement::propose(&mut disruption, demand, growth, unneeded, replacing, stop)?;
+    replacement::name_what_binds(view, &mut verdicts.stays);
+    let retirement = replacing.take_retirement();
 
     let replaced = replacing.departures.into_iter().map(|departure| UnneededNode { departure, wait: None });
     verdicts.unneeded.splice(0..0, replaced);
@@ -123,7 +127,15 @@ fn replace_and_scale_down<'a>(
     let removals = due.map(|node| disruption.removal(&node.departure)).collect();
     let survey = scale_down::survey(view, verdicts, disruption.pacing.cluster_cooldown());
     let notes = SearchNotes { timers: scale_down::next_timers(view, &survey), replacements: replacing.memory };
-    Some(Shrinkage { survey, removals, replacement: replacing.status, scale_ups: replacing.scale_ups, notes })
+    Some(Shrinkage {
+        survey,
+        removals,
+        replacement: replacing.status,
+        retirement,
+        retiring: replacing.retiring,
+        scale_ups: replacing.scale_ups,
+        notes,
+    })
 }
 
 /// The usual case in a busy cluster, which needs no simulator.
@@ -132,7 +144,15 @@ fn every_node_stays(view: &View, screening: Screening, growth: &Growth) -> Shrin
     let survey = scale_down::survey(view, Verdicts { unneeded: Vec::new(), stays: screening.stays }, cooldown);
     let timers = scale_down::next_timers(view, &survey);
     let notes = SearchNotes { timers, replacements: view.memory.replacements.clone() };
-    Shrinkage { survey, removals: Vec::new(), replacement: None, scale_ups: Vec::new(), notes }
+    Shrinkage {
+        survey,
+        removals: Vec::new(),
+        replacement: None,
+        retirement: None,
+        retiring: Vec::new(),
+        scale_ups: Vec::new(),
+        notes,
+    }
 }
 
 /// Puts the phases' values together, and adds the repairs, which must not get in the way of any of them.
@@ -162,7 +182,7 @@ fn assemble(
     plan.cluster.priority_problems = growth.priority_problems;
 
     let mut node_repairs = Vec::new();
-    if let Some(Shrinkage { survey, removals, replacement, scale_ups, notes }) = shrinkage {
+    if let Some(Shrinkage { survey, removals, replacement, retirement, retiring, scale_ups, notes }) = shrinkage {
         node_repairs = repairs::of_nodes(view, &survey, &notes.timers);
         for removal in &removals {
             plan.drains.push(plan_drain_in(view.cluster, removal, view.cluster.pods_on(&removal.node), view.config));
@@ -171,6 +191,8 @@ fn assemble(
         plan.survey = Some(survey);
         plan.removals = removals;
         plan.replacement = replacement;
+        plan.retirement = retirement;
+        plan.retiring = retiring;
     }
     plan.repairs = repairs::of_groups(view, &plan.scale_ups);
     plan.repairs.extend(node_repairs);

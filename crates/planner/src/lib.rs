@@ -18,6 +18,7 @@
 //! | `scale_down` | The nodes that are not needed. |
 //! | `disruption` | For the last two: who may be moved, where to, when, and in which order. |
 //! | `repairs` | Machines that never came, and the marks on Nodes. |
+//! | `what_if` | No phase: it decides again with an obstacle lifted, for `explain` and `cost`. |
 
 #![warn(clippy::wildcard_imports, clippy::enum_glob_use, clippy::needless_for_each)]
 
@@ -39,18 +40,20 @@ mod reconcile;
 mod repairs;
 mod replacement;
 mod reserve;
+mod retiring;
 mod scale_down;
 mod scale_up;
 mod scheduling;
 mod status;
 mod steering;
 mod view;
+mod what_if;
 mod world;
 
 pub use capacity::{ConditionWords, Finding, Phase, Purpose, ReservationStatus, Shortage, Statement, StatusUpdate};
 pub use config::{
     Balancing, BlockerConfig, CapacityConfig, Config, ConsolidationConfig, DailyWindow, Expander, HealthConfig, Limits,
-    NodeConfig, PodConfig, RequestConfig, ScaleDownConfig, ScaleUpConfig, Span,
+    NodeConfig, PodConfig, RequestConfig, RetirementConfig, ScaleDownConfig, ScaleUpConfig, Span,
 };
 pub use decision::{Effort, Search, plan, plan_with};
 pub use disruption::{
@@ -68,4 +71,7 @@ pub use reasons::{
     Wait,
 };
 pub use reconcile::could_be;
+pub use retiring::{Difference, Due, Hold, Retirement, RetirementCause, Retiring};
 pub use scale_up::FUTILE;
+pub use view::estimate as estimate_price;
+pub use what_if::{GroupObstacles, NodeObstacles, Saving, Scenario};

@@ -1,6 +1,6 @@
 //! A decision as data. It names every group, node and pod, so that carrying it out involves no choice.
 
-use model::{Failure, Labels, Name, ObjectKey, Resources, Template, Time};
+use model::{Failure, Labels, Name, ObjectKey, Pause, Resources, Template, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cooldown, Halt, IgnoreReason, NoScaleUp, PriorityProblem, Skip, Stay, Utilization, Wait};
@@ -39,6 +39,9 @@ pub struct Plan {
     pub drains: Vec<crate::Drain>,
     /// The consolidation that is proposed or under way. Like the survey, it is only set by a search.
     pub replacement: Option<ReplacementStatus>,
+    /// The retirement that is under way, and every node that is due for one. They too are only set by a search.
+    pub retirement: Option<crate::Retirement>,
+    pub retiring: Vec<crate::Retiring>,
     pub repairs: Vec<Repair>,
     /// Failures to make machines that this decision was the first to see.
     pub failures: Vec<ScaleUpFailure>,
@@ -59,6 +62,9 @@ pub struct Cost {
 pub struct ClusterStatus {
     /// Why nothing is bought or removed.
     pub halt: Option<Halt>,
+    /// The operator's pause, while it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
     /// With the nodes that are in no group.
     pub nodes: NodeCounts,
     pub nodes_in_no_group: u32,
@@ -194,6 +200,7 @@ pub enum ScaleUpCause {
     /// For headroom, a buffer, a request or expected pods.
     Reservation,
     Consolidation,
+    Retirement,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -302,9 +309,19 @@ pub enum RemovalCause {
     Underutilized,
     Unready,
     Consolidation,
+    Retired,
+    Outdated,
+    Expired,
 }
 
-/// Some nodes, and the cheaper set that takes their place.
+impl RemovalCause {
+    /// Whether the node goes as part of a replacement, whose nodes are drained one after another.
+    pub fn is_replacement(self) -> bool {
+        !matches!(self, Self::Empty | Self::Underutilized | Self::Unready)
+    }
+}
+
+/// Some nodes, and the set that takes their place.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Replacement {

@@ -1,6 +1,6 @@
 //! Why something does not happen, as data. The words are the report's business.
 
-use model::{Kind, Name, ObjectKey, Time};
+use model::{Kind, Name, ObjectKey, Pause, Time};
 use serde::Serialize;
 use simulator::Refusal;
 
@@ -28,6 +28,9 @@ impl NoScaleUp {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "reason", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Skip {
+    Paused {
+        pause: Pause,
+    },
     Halted {
         halt: Halt,
     },
@@ -177,6 +180,9 @@ pub struct Utilization {
 pub enum Stay {
     NotInGroup,
     ScaleDownOff,
+    Paused {
+        pause: Pause,
+    },
     Halted {
         halt: Halt,
     },
@@ -237,10 +243,12 @@ pub enum Stay {
     Reserved {
         subject: Name,
     },
-    /// A consolidation under way has bought nodes in its group.
+    /// A replacement under way has bought nodes in its group, or waits to drain it.
     HeldForReplacement,
     /// Only for consolidation: its group has `consolidate: false`.
     GroupOptsOut,
+    /// It was being drained because it was retired, and that has been undone.
+    NoLongerRetired,
     /// Its zero-or-max group can only go as a whole, and another of its nodes stays.
     RestOfGroupStays,
 }

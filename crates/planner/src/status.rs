@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn cluster(view: &View) -> ClusterStatus {
-    let mut status = ClusterStatus { halt: view.halt, ..ClusterStatus::default() };
+    let mut status = ClusterStatus { halt: view.halt, pause: view.pause().cloned(), ..ClusterStatus::default() };
     let expects_machines = view.groups.iter().any(|group| group.size.expected > 0);
     for node in &view.nodes {
         status.nodes.count(node.state);

@@ -3,13 +3,13 @@
 use model::{Name, ObjectKey};
 use planner::{
     ClusterStatus, Cost, GroupStatus, IgnoreReason, NoScaleUp, Placement, RemovalCause, Repair, ReplacementStatus,
-    ScaleUp, Stay, Utilization, Wait,
+    Retirement, Retiring, ScaleUp, Stay, Utilization, Wait,
 };
 use serde::Serialize;
 
 use crate::{
     Simulation,
-    words::{self, Why},
+    words::{self, Why, rounded},
 };
 
 /// Indented, and ending with a line break.
@@ -37,6 +37,10 @@ pub(crate) struct Document<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     reservations: &'a [planner::ReservationStatus],
     consolidation: Option<&'a ReplacementStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retirement: Option<&'a Retirement>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    retiring: &'a [Retiring],
     scale_down: Vec<Going<'a>>,
     waiting: Vec<AboutNode<'a, Wait>>,
     staying: Vec<AboutNode<'a, Stay>>,
@@ -103,11 +107,6 @@ fn places(placements: &[Placement]) -> Vec<Place<'_>> {
     places.collect()
 }
 
-/// Without the noise that summing prices leaves.
-pub(crate) fn rounded(price: f64) -> f64 {
-    (price * 1e9).round() / 1e9 + 0.0
-}
-
 impl Simulation<'_> {
     pub fn json(&self) -> String {
         to_json(&self.document())
@@ -156,6 +155,8 @@ impl Simulation<'_> {
             ignored: ignored.collect(),
             reservations: &plan.reservations,
             consolidation: plan.replacement.as_ref(),
+            retirement: plan.retirement.as_ref(),
+            retiring: &plan.retiring,
             scale_down: scale_down.collect(),
             waiting: waiting.collect(),
             staying: staying.collect(),

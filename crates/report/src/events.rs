@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use model::{Event, Name, Subject, duration, well_known::DELETION_TAINT};
+use model::{Event, Name, Pause, Subject, duration, well_known::DELETION_TAINT};
 use planner::{
     GroupReason, Halt, IgnoreReason, Ignored, Limit, NoScaleUp, Plan, PodRef, PriorityProblem, Removal,
-    ReplacementStage, ReplacementStatus, ReservationStatus, ScaleUp, ScaleUpFailure, Skip, Unschedulable,
+    ReplacementStage, ReplacementStatus, ReservationStatus, Retirement, ScaleUp, ScaleUpFailure, Skip, Unschedulable,
 };
 
 use crate::{
@@ -16,6 +16,8 @@ use crate::{
 /// The most pods that are told of one scale-up.
 const PODS_TOLD: usize = 1000;
 const REASONS_PER_POD: usize = 4;
+/// The most nodes of one plan whose retirement is said to be stuck.
+const RETIREMENTS_TOLD: usize = 5;
 
 fn normal(subject: Subject, reason: &'static str, message: impl Into<String>) -> Event {
     Event { subject, warning: false, reason, message: message.into() }
@@ -77,7 +79,30 @@ pub fn of_plan(plan: &Plan) -> Vec<Event> {
         Some(warning(Subject::PriorityConfigMap, reason, words::priority_problem(problem).cause))
     });
     let short = plan.reservations.iter().filter_map(of_short_reservation);
-    halted.chain(full).chain(priorities).chain(short).collect()
+    let stuck = plan.retiring.iter().filter(|node| words::is_stuck(node)).take(RETIREMENTS_TOLD);
+    let stuck = stuck.filter_map(words::held).map(|why| warning(STATUS, "RetirementWaits", why.to_string()));
+    halted.chain(full).chain(priorities).chain(short).chain(stuck).collect()
+}
+
+/// For a pause that has just begun or changed, or with `None` ended.
+pub fn of_pause(pause: Option<&Pause>) -> Event {
+    match pause {
+        Some(pause) => warning(STATUS, "Paused", words::pause(pause).cause),
+        None => normal(STATUS, "Resumed", "the pause is over"),
+    }
+}
+
+/// For the stages that only one plan has.
+pub fn of_retirement(retirement: &Retirement) -> Option<Event> {
+    let what = words::retirement(retirement);
+    match retirement.status.stage {
+        ReplacementStage::Begun => Some(normal(STATUS, "Retiring", format!("Retirement: replacing {what}"))),
+        ReplacementStage::Done => Some(normal(STATUS, "Retired", format!("Retirement: replaced {what}"))),
+        ReplacementStage::Abandoned => {
+            Some(warning(STATUS, "RetirementAbandoned", format!("Retirement: gave up replacing {what}")))
+        }
+        _ => None,
+    }
 }
 
 fn of_short_reservation(reservation: &ReservationStatus) -> Option<Event> {
@@ -89,6 +114,20 @@ fn of_short_reservation(reservation: &ReservationStatus) -> Option<Event> {
     let missing = wanted.saturating_sub(ready + coming);
     let message = format!("{missing} of its {wanted} pods didn't trigger scale-up: {}", causes.join(" | "));
     Some(normal(Subject::Object(reservation.asker()?.clone()), "NotTriggerScaleUp", message))
+}
+
+/// Whether none of the groups' reasons will have passed in a moment.
+pub(crate) fn is_lasting(reasons: &[GroupReason]) -> bool {
+    !reasons.iter().any(|it| it.why.passes_shortly())
+}
+
+/// Whether the pod's scheduler or its gang holds it back, and not just for a moment.
+pub(crate) fn is_held_back(pod: &Ignored) -> bool {
+    match &pod.why {
+        IgnoreReason::RefusedByScheduler { .. } => true,
+        IgnoreReason::GangDoesNotFit { shortage, .. } => is_lasting(&shortage.obstacles),
+        _ => false,
+    }
 }
 
 pub fn of_failure(ScaleUpFailure { group, count, failure, waited }: &ScaleUpFailure) -> Event {
@@ -130,16 +169,11 @@ enum Stuck<'p> {
 /// so that over several plans all get a turn.
 pub fn of_stuck_pods(plan: &Plan, cursor: &mut usize, limit: usize) -> Vec<Event> {
     // A pod hears of one reason in five minutes, which must not be one that has passed a moment later.
-    let is_lasting = |reasons: &[GroupReason]| !reasons.iter().any(|it| it.why.passes_shortly());
     let mut stuck = Vec::new();
     for class in plan.unschedulable.iter().filter(|class| is_lasting(&class.reasons)) {
         stuck.extend(class.pods.iter().map(|pod| Stuck::FitsNowhere { class, pod }));
     }
-    let refused = plan.ignored.iter().filter(|it| match &it.why {
-        IgnoreReason::RefusedByScheduler { .. } => true,
-        IgnoreReason::GangDoesNotFit { shortage, .. } => is_lasting(&shortage.obstacles),
-        _ => false,
-    });
+    let refused = plan.ignored.iter().filter(|it| is_held_back(it));
     stuck.extend(refused.map(Stuck::Refused));
 
     let start = if *cursor < stuck.len() && stuck.len() > limit { *cursor } else { 0 };

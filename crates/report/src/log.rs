@@ -82,7 +82,7 @@ fn cluster(plan: &Plan) -> impl Iterator<Item = Cause> {
     let stopped = plan.groups.iter().filter_map(|group| {
         let (skip, id) = (group.skip.as_ref()?, &group.id);
         let level = match skip {
-            Skip::Halted { .. } | Skip::AwaitingCloud | Skip::RequestFull { .. } => return None,
+            Skip::Paused { .. } | Skip::Halted { .. } | Skip::AwaitingCloud | Skip::RequestFull { .. } => return None,
             Skip::MaxSize { .. } | Skip::Limits { .. } | Skip::Locked { .. } => Level::Info,
             _ => Level::Warn,
         };
@@ -143,7 +143,11 @@ fn nodes(plan: &Plan) -> impl Iterator<Item = Cause> {
     let proposed = proposed.map(|it| {
         cause(Level::Info, format!("consolidation proposes to replace {}", words::replacement(&it.replacement)))
     });
-    unneeded.chain(held).chain(proposed)
+    let retiring = plan.retiring.iter().filter(|it| words::is_stuck(it)).take(FOLLOWED).filter_map(|it| {
+        let text = words::held(it)?.to_string();
+        Some((format!("retiring {} {}", it.node, gist(&text)), Line::new(Level::Warn, text)))
+    });
+    unneeded.chain(held).chain(proposed).chain(retiring)
 }
 
 fn intentions(plan: &Plan) -> impl Iterator<Item = Cause> {
@@ -151,6 +155,8 @@ fn intentions(plan: &Plan) -> impl Iterator<Item = Cause> {
     let growth = plan.scale_ups.iter().map(|step| format!("grow {}", words::scale_up(step)));
     let replacement = plan.replacement.iter().filter(|it| it.stage == ReplacementStage::Begun);
     let replacement = replacement.map(|it| format!("replace {}", words::replacement(&it.replacement)));
+    let retirement = plan.retirement.iter().filter(|it| it.status.stage == ReplacementStage::Begun);
+    let replacement = replacement.chain(retirement.map(|it| format!("replace {}", words::retirement(it))));
     let due = plan.survey.iter().flat_map(|survey| &survey.unneeded).filter(|it| it.wait.is_none());
     // From the survey, which stands until the next search, so that a decision in between does not make them news again.
     let removals = due.map(move |it| {

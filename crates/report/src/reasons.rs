@@ -19,6 +19,7 @@ const ON_ORDER: &str = " on order";
 const CLUSTER: &str = "cluster";
 const REASONS_PER_POD: usize = 8;
 const RESERVATIONS_SHOWN: usize = 12;
+const RETIREMENTS_NAMED: usize = 5;
 /// Room for the lines that say how many were left out.
 const RESERVE: usize = 200;
 
@@ -50,7 +51,9 @@ pub fn reasons(plan: &Plan, limit: usize) -> String {
         let staying =
             |routine| survey.staying.iter().filter(move |it| words::is_routine(&it.why) == routine).map(stays);
         let unneeded = survey.unneeded.iter().map(|it| (&*it.node, explain::unneeded(it)));
-        let nodes = staying(false).chain(unneeded).chain(staying(true)).map(|(node, (verdict, mut reasons))| {
+        let retiring = explain::retirements(plan);
+        let nodes = staying(false).chain(unneeded).chain(staying(true)).map(|(node, surveyed)| {
+            let (verdict, mut reasons) = retiring.get(node).map_or(surveyed, |due| explain::retiring(plan, due));
             reasons.extend(explain::replaced(plan, node));
             (node_subject(node), (verdict, reasons))
         });
@@ -73,6 +76,13 @@ fn cluster_reasons(plan: &Plan) -> Vec<Why> {
     reasons.extend(plan.groups.is_empty().then(words::no_groups));
     reasons.extend(plan.survey.iter().flat_map(|survey| &survey.cooldown).map(words::cooldown));
     reasons.extend(plan.replacement.iter().filter_map(|it| explain::replaced(plan, it.replacement.nodes.first()?)));
+    reasons.extend(plan.retirement.iter().map(explain::retirement));
+    if !plan.retiring.is_empty() {
+        reasons.push(Why::new(format!("due to be replaced: {}", words::counted(plan.retiring.len(), "node"))));
+    }
+    let mut waiting: Vec<_> = plan.retiring.iter().collect();
+    waiting.sort_by_key(|node| !words::is_stuck(node));
+    reasons.extend(waiting.into_iter().filter_map(words::held).take(RETIREMENTS_NAMED));
     let reserved = plan.reservations.iter().take(RESERVATIONS_SHOWN);
     reasons.extend(reserved.flat_map(|it| words::reservation(it).into_iter().take(2)));
     reasons.push(Why::new(crate::text::price(plan)));
@@ -87,7 +97,8 @@ fn group_verdict(plan: &Plan, group: &GroupStatus) -> Verdict {
     let begun = plan.removals.iter().filter(|removal| removal.group == group.id).map(|removal| &removal.node);
     let draining: Vec<&str> = group.draining.iter().chain(begun).map(|node| &**node).collect();
     let draining = (!draining.is_empty()).then(|| Why::new(format!("{DRAINING}{}", draining.join(" "))));
-    let skip = group.skip.iter().filter(|skip| !matches!(skip, Skip::Halted { .. })).map(words::skip);
+    let skip =
+        group.skip.iter().filter(|skip| !matches!(skip, Skip::Halted { .. } | Skip::Paused { .. })).map(words::skip);
     let skip = skip.map(|why| Why { cause: format!("{CANNOT_GROW}{}", why.cause), ..why });
     let futile = group.futility.iter().map(|it| words::futile(it.until, &it.cause).about("for some pods"));
     let on_order = group.on_order.saturating_add(crate::status::bought(plan, group));

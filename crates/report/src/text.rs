@@ -34,6 +34,13 @@ impl Simulation<'_> {
             page.line(2, Tone::Notable, &format!("replace {}", words::replacement(&status.replacement)));
             page.reasons(4, &[words::stage(&status.stage)]);
         }
+        if let Some(retirement) = &plan.retirement {
+            page.heading("Retire");
+            page.line(2, Tone::Notable, &format!("replace {}", words::retirement(retirement)));
+            page.reasons(4, &[words::stage(&retirement.status.stage)]);
+        }
+        let held = plan.retiring.iter().filter_map(|it| Some((words::hold(it.hold.as_ref()?), &it.node)));
+        grouped(&mut page, "Nodes that wait to be replaced", held);
         section(&mut page, "Scale down", plan.removals.iter(), |page, removal| {
             page.line(
                 2,
@@ -91,7 +98,8 @@ fn remaining_nodes(page: &mut Page, plan: &Plan) {
 
     // Busy nodes differ only in their figures, so those above one threshold share an entry.
     let mut busy: BTreeMap<u64, (f64, f64, usize)> = BTreeMap::new();
-    let leaving: BTreeSet<&Name> = plan.removals.iter().map(|removal| &removal.node).collect();
+    let due = plan.retiring.iter().map(|due| &due.node);
+    let leaving: BTreeSet<&Name> = plan.removals.iter().map(|removal| &removal.node).chain(due).collect();
     let staying = || survey.staying.iter().filter(|node| !leaving.contains(&node.node));
     for node in staying() {
         if let Stay::Utilized { utilization, threshold } = &node.why {
@@ -104,7 +112,9 @@ fn remaining_nodes(page: &mut Page, plan: &Plan) {
             Some(&(least, most, 2..)) => {
                 let [least, most, threshold] = [least, most, *threshold].map(words::percent);
                 let range = if least == most { least } else { format!("{least} to {most}") };
-                Why::new(format!("{range} of each is requested, and the threshold is {threshold}"))
+                Why::new(format!(
+                    "{range} of each one's scarcest resource is requested, and the threshold is {threshold}"
+                ))
             }
             _ => Why::new(words::stay(why).cause),
         },

@@ -6,7 +6,7 @@ use std::{
 };
 
 use controller::Settings;
-use model::{Cluster, Name, Snapshot, Time};
+use model::{Cluster, Name, Pause, Snapshot, Time};
 use planner::Config;
 
 use crate::{
@@ -21,6 +21,8 @@ pub struct World {
     /// What the controller is given each time that it starts.
     pub config: Config,
     pub settings: Settings,
+    /// What the annotation on the status ConfigMap says. The controller sees it at the next step.
+    pub pause: Option<Pause>,
     pub faults: Faults,
     pub control_plane: ControlPlane,
     /// How long the provider says that the cloud may queue a request. Most requests then do wait, for less than that.
@@ -54,6 +56,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             config: Config::default(),
             settings: Settings::default(),
+            pause: None,
             faults: Faults::default(),
             control_plane: ControlPlane::default(),
             request_lag: Duration::ZERO,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use model::{Cluster, Kind, ObjectKey, Owner, Pod, Remark, Role, SafeToEvict, Snapshot, Time};
-use planner::{BlockerConfig, Config, Plan, Removal, RemovalCause};
+use planner::{BlockerConfig, Config, Plan, Removal};
 
 use crate::{ensure, members, reference::selects_labels};
 
@@ -31,7 +31,7 @@ pub(crate) fn check(snapshot: &Snapshot, config: &Config, plan: &Plan) -> Result
 
         // One drain may need more than a budget has left, because its evictions wait for each other. The nodes of a
         // replacement are emptied in turn, like one drain.
-        let has_its_turn = config.skip_waiting || removal.cause == RemovalCause::Consolidation;
+        let has_its_turn = config.skip_waiting || removal.cause.is_replacement();
         let used_by_others = if has_its_turn { BTreeMap::new() } else { evictions.clone() };
         let holds_node = |pod: &&Pod| {
             pod.policy.role == Role::Ordinary
@@ -91,6 +91,7 @@ fn node_protection(snapshot: &Snapshot, config: &Config, plan: &Plan, removal: &
     let own_id = instance.map_or(&node.provider_id, |instance| &instance.id);
     first([
         (!config.scale_down.enabled, "scale-down is off"),
+        (plan.cluster.pause.is_some(), "the autoscaler is paused"),
         (!cluster.stale.is_empty(), "a watch is broken"),
         (!members::is_member(group, node), "it is not in that group"),
         (*own_id != removal.instance, "the machine that would be deleted is not its own"),

@@ -250,10 +250,19 @@ flags! {
         /// An eviction counts as much as running an average pod for this long, and a replacement must earn that back
         /// within a day. Longer is calmer, and shorter is cheaper.
         consolidation_eviction_cost: Duration = "4h",
-        /// The most nodes that are replaced in an hour. 0 means no limit.
+        /// The most nodes that are replaced in an hour, for any cause. 0 means no limit.
         consolidation_max_nodes_per_hour: u32 = "0",
-        /// The parts of the day, in UTC, in which a replacement may begin, as in 22:00-06:00. Without it, any time.
+        /// The parts of the day, in UTC, in which a replacement for any cause may begin, as in 22:00-06:00.
+        /// Without it, any time.
         consolidation_hours: List = "",
+    }
+    "Retirement", plans: true {
+        /// Replace nodes that are older than this, as in 720h. 0 means no limit.
+        max_node_age: Duration = "0s",
+        /// Replace nodes that no longer match their group's template.
+        replace_outdated_nodes: bool = "false",
+        /// The most retired, outdated or expired nodes that are replaced together.
+        max_retirement_parallelism: u32 = "1",
     }
     "Draining", plans: false {
         /// Cordon a node as well as tainting it.

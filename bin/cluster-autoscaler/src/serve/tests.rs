@@ -62,7 +62,7 @@ async fn a_background_task_that_dies_ends_the_work() {
         };
         let flags = Flags::new(&given).unwrap();
         *FATAL_LINE.lock().unwrap() = Some(line);
-        let outcome = tokio::time::timeout(PATIENCE, work(&flags, &mut Duties::default())).await;
+        let outcome = tokio::time::timeout(PATIENCE, work(&given, &flags, &mut Duties::default())).await;
         let Ok(Err(error)) = outcome else { panic!("the work went on without {task}") };
         assert!(error.to_string().contains(&format!("{task} has died")), "{task}: {error}");
     }

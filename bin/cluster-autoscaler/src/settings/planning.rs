@@ -4,7 +4,7 @@ use manifests::groups::GroupsFile;
 use model::{GroupSpec, Name, NodesFlag};
 use planner::{
     Balancing, BlockerConfig, Config, ConsolidationConfig, Expander, HealthConfig, Limits, NodeConfig, PodConfig,
-    ScaleDownConfig, ScaleUpConfig, Span,
+    RetirementConfig, ScaleDownConfig, ScaleUpConfig, Span,
 };
 use provider::ConfigError;
 
@@ -40,6 +40,7 @@ impl Flags {
             evictions: self.drain_settings()?.eviction_rules(),
             surge_before_evict: self.surge_before_evict,
             consolidation: self.consolidation.then_some(self.consolidation_config()?),
+            retirement: self.retirement_config()?,
         })
     }
 
@@ -169,6 +170,20 @@ impl Flags {
             max_soft_taints: self.max_bulk_soft_taint_count,
             soft_taint_ttl: self.node_deletion_candidate_ttl,
         }
+    }
+
+    fn retirement_config(&self) -> Result<RetirementConfig, Invalid> {
+        if self.max_retirement_parallelism == 0 {
+            return Err(Invalid::flag("max-retirement-parallelism", 0, "it must be at least 1"));
+        }
+        let pace = self.consolidation_config()?;
+        Ok(RetirementConfig {
+            max_node_age: self.max_node_age,
+            replace_outdated: self.replace_outdated_nodes,
+            max_parallelism: self.max_retirement_parallelism,
+            max_nodes_per_hour: pace.max_nodes_per_hour,
+            hours: pace.hours,
+        })
     }
 
     fn consolidation_config(&self) -> Result<ConsolidationConfig, Invalid> {

@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use model::{Name, Node, Table, Time};
+use model::{Cloud, Name, Node, ObjectKey, Pod, Table, Time};
 use parking_lot::{Condvar, Mutex};
-use planner::{Memory, Plan, ReplacementStatus, ScaleUpFailure};
-use report::Happening;
+use planner::{Memory, Plan, ReplacementStatus, Retirement, ScaleUpFailure};
+use report::{Happening, Intentions, Usage};
 use tokio::sync::oneshot;
 
 /// Only a log that nobody reads, and that therefore blocks, lets this many gather.
@@ -27,6 +27,8 @@ pub(super) struct Pending {
     pub decision: Option<Decision>,
     /// The time of the last plan that made a search.
     pub surveyed: Option<Time>,
+    /// By group id, as of that search.
+    pub usages: Option<Vec<(Name, Usage)>>,
     pub memory: Option<TimedMemory>,
     /// How the last read of the cloud ended.
     pub refresh: Option<provider::Result<()>>,
@@ -38,10 +40,12 @@ pub(super) struct Pending {
     pub is_last: bool,
 }
 
-/// A plan, and the nodes that it was made for.
+/// A plan, and the little that reports need of what it was made for.
 pub(super) struct Decision {
     pub plan: Plan,
     pub nodes: Table<Name, Arc<Node>>,
+    pub unbound_pods: Table<ObjectKey, Pod>,
+    pub cloud: Cloud,
 }
 
 /// The memory, and what the controller's clock showed when it was copied.
@@ -55,6 +59,9 @@ pub(super) enum Notice {
     Happening(Happening),
     Failure(ScaleUpFailure),
     Replacement(ReplacementStatus),
+    Retirement(Retirement),
+    /// It comes before the steps that it tells about.
+    Intentions(Intentions),
 }
 
 impl Pending {

@@ -3,6 +3,7 @@
 //! The controller's thread only copies what it has to tell into an inbox. A thread of its own renders that, so
 //! neither a decision nor the watches wait for a report. Of plans and of the memory, the latest wins.
 
+mod config_map;
 mod inbox;
 mod renderer;
 mod schedule;
@@ -16,7 +17,7 @@ use futures::future::OptionFuture;
 use model::{Snapshot, Time};
 use planner::{Config, Memory, Plan};
 use provider::Provider;
-use report::{Happening, StatusFormat};
+use report::{Happening, History, Intentions, StatusFormat, Usage};
 use tokio::sync::{oneshot, watch};
 
 use self::{
@@ -38,6 +39,8 @@ pub struct PublisherOptions {
     pub events: Option<Events>,
     /// `None` for `--write-status-configmap=false`, which also silences the ConfigMap's events.
     pub status: Option<StatusWriter>,
+    /// What earlier processes recorded.
+    pub history: History,
 }
 
 pub struct Publisher {
@@ -63,7 +66,8 @@ impl Publisher {
         }
         monitor.lead(&provider, options.events.clone());
         let inbox = Arc::new(Inbox::default());
-        let renderer = Renderer::new(inbox.clone(), options.clone(), config.clone(), monitor.clone(), now);
+        let history = std::mem::take(&mut options.history);
+        let renderer = Renderer::new(inbox.clone(), options.clone(), history, config.clone(), monitor.clone(), now);
         let (alive, renderer_alive) = watch::channel(());
         std::thread::Builder::new().name("publisher".to_owned()).spawn(move || {
             let _alive = alive;
@@ -105,8 +109,13 @@ impl Observer for Publisher {
 
     fn planned(&self, plan: &Plan, snapshot: &Snapshot, took: Duration) {
         self.monitor.decided(plan, &snapshot.cloud, took);
+        // What needs the bound pods is worked out here. Holding on to them would make the watches copy their table.
+        let intentions = if self.options.dry_run { None } else { Intentions::of(plan, snapshot) };
+        let usages = plan.survey.is_some().then(|| {
+            let ids = plan.groups.iter().map(|group| group.id.clone());
+            ids.zip(Usage::of_groups(plan, &snapshot.cluster)).collect()
+        });
         let mut plan = plan.clone();
-        let nodes = snapshot.cluster.nodes.clone();
         self.inbox.post(|pending| {
             // What only this plan says must not be lost if the next overtakes it.
             for failure in std::mem::take(&mut plan.failures) {
@@ -115,13 +124,25 @@ impl Observer for Publisher {
             if let Some(status) = &plan.replacement {
                 pending.add(Notice::Replacement(status.clone()));
             }
+            if let Some(retirement) = &plan.retirement {
+                pending.add(Notice::Retirement(retirement.clone()));
+            }
+            if let Some(intentions) = intentions {
+                pending.add(Notice::Intentions(intentions));
+            }
             if plan.survey.is_some() {
                 pending.surveyed = Some(plan.time);
+                pending.usages = usages;
             }
             if let Some(overtaken) = &mut pending.decision {
                 report::keep_survey(&mut plan, &mut overtaken.plan);
             }
-            pending.decision = Some(Decision { plan, nodes });
+            pending.decision = Some(Decision {
+                plan,
+                nodes: snapshot.cluster.nodes.clone(),
+                unbound_pods: snapshot.cluster.unbound_pods.clone(),
+                cloud: snapshot.cloud.clone(),
+            });
         });
     }
 

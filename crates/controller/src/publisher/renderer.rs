@@ -2,15 +2,16 @@
 
 use std::{sync::Arc, time::Instant};
 
-use model::{Event, Subject, Time};
+use model::{Event, Name, Subject, Time};
 use planner::{Config, Memory, Plan};
 use report::{
-    REASONS_KEY, STATE_KEY, STATUS_KEY, Status, events,
+    History, Journal, REASONS_KEY, STATE_KEY, STATUS_KEY, Status, Usage, events,
     log::{self, Causes, Level, Line},
 };
 
 use super::{
     PublisherOptions,
+    config_map::Contents,
     inbox::{Decision, Inbox, Notice, TimedMemory},
     schedule::{Change, Schedule},
 };
@@ -18,10 +19,6 @@ use crate::Monitor;
 
 /// About what the event writer sends in one scan interval.
 const STUCK_PODS_PER_PLAN: usize = 200;
-/// What a ConfigMap's MiB leaves beside the largest saved state.
-const ROOM_BESIDE_STATE: usize = 610 << 10;
-/// The most of that room that the reasons may take.
-const MAX_REASONS_BYTES: usize = 256 << 10;
 
 pub(super) struct Renderer {
     inbox: Arc<Inbox>,
@@ -32,6 +29,9 @@ pub(super) struct Renderer {
     /// The last plan, completed with the last survey.
     plan: Option<Plan>,
     surveyed: Option<Time>,
+    /// By group id, as of that survey.
+    usages: Vec<(Name, Usage)>,
+    journal: Journal,
     memory: Option<Memory>,
     /// When `memory` was copied.
     remembered: ClockReading,
@@ -59,12 +59,18 @@ impl ClockReading {
     }
 }
 
-/// What the ConfigMap holds, or will at the next write.
-struct Contents {
-    untimed: Status,
-    timed: Status,
-    reasons: String,
-    reasons_limit: usize,
+/// What is to be said about one notice.
+#[derive(Default)]
+struct Announcement {
+    line: Option<Line>,
+    events: Vec<Event>,
+}
+
+impl Announcement {
+    /// An event whose message is also logged.
+    fn of(event: Option<Event>) -> Self {
+        Self { line: event.as_ref().map(Line::from), events: event.into_iter().collect() }
+    }
 }
 
 fn write_log(line: &Line) {
@@ -79,6 +85,7 @@ impl Renderer {
     pub(super) fn new(
         inbox: Arc<Inbox>,
         options: PublisherOptions,
+        history: History,
         config: Config,
         monitor: Arc<Monitor>,
         now: Time,
@@ -88,12 +95,6 @@ impl Renderer {
             writer.write([(STATUS_KEY, status), (REASONS_KEY, String::new())]);
         }
         let schedule = Schedule::new(config.scan_interval, Instant::now());
-        let contents = Contents {
-            untimed: Status::default(),
-            timed: Status::default(),
-            reasons: String::new(),
-            reasons_limit: MAX_REASONS_BYTES,
-        };
         Self {
             inbox,
             options,
@@ -102,13 +103,15 @@ impl Renderer {
             started: ClockReading::new(now),
             plan: None,
             surveyed: None,
+            usages: Vec::new(),
+            journal: Journal::new(history),
             memory: None,
             remembered: ClockReading::new(now),
             causes: Causes::default(),
             refresh_error: None,
             stuck_pod_cursor: 0,
             schedule,
-            contents,
+            contents: Contents::new(),
         }
     }
 
@@ -118,6 +121,9 @@ impl Renderer {
             let pending = self.inbox.take(self.schedule.due().saturating_duration_since(Instant::now()));
             let has_new_plan = pending.decision.is_some();
             self.surveyed = pending.surveyed.or(self.surveyed);
+            if let Some(usages) = pending.usages {
+                self.usages = usages;
+            }
             if let Some(decision) = pending.decision {
                 self.adopt_decision(decision);
             }
@@ -125,6 +131,8 @@ impl Renderer {
                 self.adopt_memory(memory);
             }
             let refresh_line = pending.refresh.and_then(|outcome| self.adopt_refresh(outcome));
+            let mut announcements: Vec<Announcement> = self.adopt_pause().into_iter().collect();
+            announcements.extend(pending.notices.into_iter().map(|notice| self.adopt_notice(notice)));
 
             // The ConfigMap goes first, so that a log that blocks cannot hold this state back.
             if !pending.flushes.is_empty() || self.schedule.due() <= Instant::now() {
@@ -134,8 +142,11 @@ impl Renderer {
             if let Some(line) = &refresh_line {
                 write_log(line);
             }
-            for notice in &pending.notices {
-                self.announce(notice);
+            for Announcement { line, events } in announcements {
+                if let Some(line) = &line {
+                    write_log(line);
+                }
+                self.send(events);
             }
             if pending.lost_notices > 0 {
                 tracing::warn!("{} steps were not reported, because the log could not keep up", pending.lost_notices);
@@ -153,27 +164,69 @@ impl Renderer {
         }
     }
 
-    fn adopt_decision(&mut self, decision: Decision) {
-        let Decision { mut plan, nodes } = decision;
+    fn adopt_decision(&mut self, mut decision: Decision) {
         if let Some(earlier) = &mut self.plan {
-            report::keep_survey(&mut plan, earlier);
+            report::keep_survey(&mut decision.plan, earlier);
         }
-        let gauges = report::Gauges::of(&plan, &nodes, &self.config, self.options.per_group_metrics);
-        self.monitor.metrics().show(gauges);
-        let plan = self.plan.insert(plan);
-        if self.options.status.is_none() {
-            return;
+        let per_group = self.options.per_group_metrics;
+        let gauges = report::Gauges::of(&decision.plan, &decision.nodes, &self.config, per_group);
+        self.monitor.metrics().show(gauges.with_usage(&self.usages, per_group));
+        if self.options.status.is_some() {
+            for change in self.contents.adopt(&decision) {
+                self.schedule.changed(change, Instant::now());
+            }
         }
-        let status = Status::of(plan);
-        if status != self.contents.untimed {
-            self.contents.untimed = status;
-            self.schedule.changed(Change::Status, Instant::now());
+        self.plan = Some(decision.plan);
+    }
+
+    /// Counts it, and enters it in the history.
+    fn adopt_notice(&mut self, notice: Notice) -> Announcement {
+        let now = self.remembered.now();
+        match notice {
+            Notice::Happening(happening) => {
+                self.monitor.metrics().happened(&happening);
+                let line = self.journal.line(&happening);
+                if self.journal.record(&happening, now) {
+                    self.history_changed();
+                }
+                Announcement { line: Some(line), events: events::of_happening(&happening) }
+            }
+            Notice::Failure(failure) => {
+                self.monitor.metrics().machines_failed(&failure);
+                self.journal.record_failure(&failure, now);
+                self.history_changed();
+                Announcement::of(Some(events::of_failure(&failure)))
+            }
+            Notice::Intentions(intentions) => {
+                if self.journal.intend(intentions) {
+                    self.history_changed();
+                }
+                Announcement::default()
+            }
+            Notice::Replacement(_) | Notice::Retirement(_) if self.options.dry_run => Announcement::default(),
+            Notice::Replacement(status) => {
+                self.monitor.metrics().replacing(&status);
+                Announcement::of(events::of_replacement(&status))
+            }
+            Notice::Retirement(retirement) => {
+                self.monitor.metrics().retiring(&retirement);
+                Announcement::of(events::of_retirement(&retirement))
+            }
         }
-        let reasons = report::reasons(plan, self.contents.reasons_limit);
-        if reasons != self.contents.reasons {
-            self.contents.reasons = reasons;
-            self.schedule.changed(Change::Reasons, Instant::now());
-        }
+    }
+
+    fn adopt_pause(&mut self) -> Option<Announcement> {
+        let plan = self.plan.as_ref()?;
+        let event = self.journal.follow_pause(plan.cluster.pause.as_ref(), plan.time)?;
+        self.history_changed();
+        // While a pause holds it is among the plan's warnings, which are logged anyway.
+        let line = (!event.warning).then(|| Line::from(&event));
+        Some(Announcement { line, events: vec![event] })
+    }
+
+    /// Like the state, an entry is lost in a kill unless it has been written.
+    fn history_changed(&mut self) {
+        self.schedule.changed(Change::State, Instant::now());
     }
 
     fn adopt_memory(&mut self, copy: TimedMemory) {
@@ -199,19 +252,14 @@ impl Renderer {
     }
 
     fn write_config_map(&mut self) {
-        let contents = &mut self.contents;
-        let Some(writer) = &self.options.status else { return };
+        let history = &mut self.journal.history;
+        let Some(writer) = &self.options.status else {
+            history.entries.clear();
+            return;
+        };
         let mut keys = Vec::new();
         if let Some(plan) = &self.plan {
-            let surveyed = self.surveyed.unwrap_or(plan.time);
-            contents.timed = contents.untimed.clone().timed(&contents.timed, plan.time, surveyed);
-            let status = contents.timed.write(self.options.status_format);
-            contents.reasons_limit = MAX_REASONS_BYTES.min(ROOM_BESIDE_STATE.saturating_sub(status.len()));
-            if contents.reasons.len() > contents.reasons_limit {
-                contents.reasons = report::reasons(plan, contents.reasons_limit);
-            }
-            keys.push((STATUS_KEY, status));
-            keys.push((REASONS_KEY, contents.reasons.clone()));
+            keys = self.contents.render(plan, self.surveyed.unwrap_or(plan.time), history, self.options.status_format);
         } else {
             let status = Status::initializing(self.started.now(), self.refresh_error.as_deref().unwrap_or_default());
             keys.push((STATUS_KEY, status.write(self.options.status_format)));
@@ -220,27 +268,6 @@ impl Renderer {
             keys.push((STATE_KEY, memory.save(self.remembered.now())));
         }
         writer.write(keys);
-    }
-
-    fn announce(&self, notice: &Notice) {
-        match notice {
-            Notice::Happening(happening) => {
-                self.monitor.metrics().happened(happening);
-                write_log(&log::of_happening(happening));
-                self.send(events::of_happening(happening));
-            }
-            Notice::Failure(failure) => {
-                self.monitor.metrics().machines_failed(failure);
-                self.log_and_send(events::of_failure(failure));
-            }
-            Notice::Replacement(_) if self.options.dry_run => {}
-            Notice::Replacement(status) => {
-                self.monitor.metrics().replacing(status);
-                if let Some(event) = events::of_replacement(status) {
-                    self.log_and_send(event);
-                }
-            }
-        }
     }
 
     fn announce_plan(&mut self) {
@@ -252,11 +279,6 @@ impl Renderer {
             let pods = events::of_stuck_pods(plan, &mut self.stuck_pod_cursor, STUCK_PODS_PER_PLAN);
             self.send(events::of_plan(plan).into_iter().chain(pods));
         }
-    }
-
-    fn log_and_send(&self, event: Event) {
-        write_log(&Line::from(&event));
-        self.send([event]);
     }
 
     fn send(&self, events: impl IntoIterator<Item = Event>) {

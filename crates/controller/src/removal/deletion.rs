@@ -80,7 +80,11 @@ impl<'a> Deleter<'a> {
                 Outcome::NotYet { cause, patience } if began.elapsed() > patience => {
                     return Err(Stop::Failed(RemovalFailure::Cloud(cause)));
                 }
-                Outcome::NotYet { .. } => sleep(self.drainer.retry_pause()).await,
+                Outcome::NotYet { .. } => tokio::select! {
+                    biased;
+                    pause = self.drainer.pause.until_paused() => return Err(Stay::Paused { pause }.into()),
+                    () = sleep(self.drainer.retry_pause()) => {}
+                },
             }
         }
     }

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use model::{Name, Pod, Snapshot};
-use planner::{Blame, Config, Drain, Plan, Removal, RemovalCause, Stay};
+use planner::{Blame, Config, Drain, Plan, Removal, Stay};
 use report::{Happening, RemovalFailure};
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -34,8 +34,8 @@ use self::{
     wave::{AskedToGo, Wave, await_siblings},
 };
 use crate::{
-    DrainSettings, Observer, cloud::CloudAccess, decisions::Work, kubernetes::ClusterAccess, repairs::NodeRepairer,
-    state::State,
+    DrainSettings, Observer, cloud::CloudAccess, decisions::Work, kubernetes::ClusterAccess, pause::PauseWatch,
+    repairs::NodeRepairer, state::State,
 };
 
 /// How often the watches' view is looked at while waiting. It costs no request.
@@ -94,6 +94,7 @@ pub(crate) struct Drainer<'a> {
     pub settings: &'a DrainSettings,
     pub state: &'a State<'a>,
     pub cluster: ClusterAccess<'a>,
+    pub pause: PauseWatch<'a>,
     pub observer: &'a dyn Observer,
 }
 
@@ -169,7 +170,14 @@ impl<'a> Remover<'a> {
 
     /// Takes one step, and returns the next.
     async fn step<'t>(&'t self, step: Step, underway: &mut Underway<'t>) -> Step {
-        match self.try_step(step, underway).await {
+        // A pause cuts a drain short wherever it is. A call to the cloud has to be seen through, and so has a rollback.
+        let can_be_cut_short = !matches!(step, Step::Delete | Step::RollBack(_) | Step::Forget | Step::Done);
+        let outcome = tokio::select! {
+            biased;
+            pause = self.drainer.pause.until_paused(), if can_be_cut_short => Err(Stay::Paused { pause }.into()),
+            outcome = self.try_step(step, underway) => outcome,
+        };
+        match outcome {
             Ok(next) => next,
             Err(Stop::Failed(cause)) => Step::RollBack(cause),
             Err(Stop::Gone) => Step::Forget,
@@ -186,7 +194,7 @@ impl<'a> Remover<'a> {
             }
             Step::Confirm => {
                 // The nodes of a replacement are drained in a row, so the one before may have used up a budget.
-                let is_replaced = removal.cause == RemovalCause::Consolidation;
+                let is_replaced = removal.cause.is_replacement();
                 let spent_budget = if is_replaced { SpentBudget::Wait } else { SpentBudget::Stop };
                 confirm(drainer, removal, spent_budget, drain, pods).await?;
                 if await_siblings(drainer, drain, pods, &self.asked_to_go).await? {
@@ -262,9 +270,16 @@ impl<'a> Remover<'a> {
             // No step stops with this. If one ever did, the taint would have to stay.
             RemovalFailure::OutcomeUnknown(_) => return,
         };
+        let is_called_off = matches!(cause, RemovalFailure::Needed(Stay::Paused { .. } | Stay::NoLongerRetired));
         self.drainer.observer.happened(Happening::RemovalFailed { removal: removal.clone(), cause });
         self.repairer.restore(&removal.node, &removal.uid, |live| live.uid == removal.uid).await;
-        self.drainer.state.record(|memory, now| memory.removal_failed(&removal.group, &removal.node, blame, now));
+        self.drainer.state.record(|memory, now| {
+            if is_called_off {
+                memory.removal_called_off(&removal.group, &removal.node, self.drainer.config, now);
+            } else {
+                memory.removal_failed(&removal.group, &removal.node, blame, now);
+            }
+        });
     }
 }
 

@@ -102,6 +102,14 @@ impl<'s, 'a> Screen<'s, 'a> {
         Ok(candidate)
     }
 
+    /// A node may be retired even at its group's minimum, since another is bought first.
+    pub(crate) fn test_for_retirement(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
+        let node = &self.view.nodes[index];
+        let group = check_protections(self.view, node)?;
+        let measured = utilization::measure(self.view, node.node, &self.view.groups[group]);
+        self.test_pods(index, group, measured.utilization)
+    }
+
     fn test_pods(&mut self, index: NodeIdx, group: GroupIdx, utilization: Utilization) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let pods = self.view.cluster.pods_on(&node.node.name);
@@ -124,6 +132,16 @@ impl<'s, 'a> Screen<'s, 'a> {
 
 /// What keeps a node whatever runs on it. Returns its group if nothing does.
 fn check_node(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
+    let group_index = check_protections(view, node)?;
+    let group = &view.groups[group_index];
+    if group.size.certain <= group.min {
+        return Err(Stay::MinSize { min: group.min });
+    }
+    Ok(group_index)
+}
+
+/// Like [`check_node`], but blind to the group's minimum.
+fn check_protections(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
     let config = &view.config.scale_down;
     if view.is_leaving(node) {
         return Err(Stay::BeingDeleted);
@@ -132,6 +150,9 @@ fn check_node(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
     let group = &view.groups[group_index];
     if !config.enabled {
         return Err(Stay::ScaleDownOff);
+    }
+    if let Some(pause) = view.pause() {
+        return Err(Stay::Paused { pause: pause.clone() });
     }
     if let Some(halt) = view.halt {
         return Err(Stay::Halted { halt });
@@ -161,9 +182,6 @@ fn check_node(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
     }
     if node.is_unready() && !config.unready_enabled {
         return Err(Stay::UnreadyRemovalOff);
-    }
-    if group.size.certain <= group.min {
-        return Err(Stay::MinSize { min: group.min });
     }
     Ok(group_index)
 }

@@ -3,7 +3,7 @@
 //! Their snapshot is newer than the memory, so they reconcile a copy of that. Only a decision changes the real one.
 
 use foldhash::HashMap;
-use model::{ObjectKey, Snapshot, Time};
+use model::{Node, ObjectKey, Snapshot, Time};
 use simulator::NodeId;
 
 use super::{
@@ -39,6 +39,7 @@ pub fn recheck(
         return Err(Stay::StaleWatch { kind });
     }
     let node = cluster.nodes.get(&removal.node).ok_or(Stay::BeingDeleted)?;
+    check_not_called_off(&memory, node, removal, now)?;
     let pods = cluster.pods_on(&removal.node);
     if let Some(pod) = Blockers::new(cluster, config, now).judge_node(node, pods)?.awaits {
         return Err(Stay::Blocked { pod, blocker: Blocker::NotSafeToEvict });
@@ -61,6 +62,17 @@ pub fn recheck(
 
     let observed = reconcile(snapshot, &mut memory, config, now);
     check_room(&View::new(observed, &memory), removal)
+}
+
+/// An operator may pause, or undo a retirement, up to the moment at which the cloud is called.
+fn check_not_called_off(memory: &Memory, node: &Node, removal: &Removal, now: Time) -> Result<(), Stay> {
+    if let Some(pause) = memory.pause_at(now) {
+        return Err(Stay::Paused { pause: pause.clone() });
+    }
+    if removal.cause == RemovalCause::Retired && !node.is_retired() {
+        return Err(Stay::NoLongerRetired);
+    }
+    Ok(())
 }
 
 /// Whether the node's pods fit in the room that the demand and other drains leave.
@@ -139,6 +151,7 @@ fn check_deletion(view: &View, claims: &Claims, removal: &Removal, approved: u32
     if node.is_protected() {
         return Err(Stay::Protected);
     }
+    check_not_called_off(view.memory, node.node, removal, view.now)?;
     claims.check(node.node)?;
     if group.size.certain <= group.min + approved {
         return Err(Stay::MinSize { min: group.min });

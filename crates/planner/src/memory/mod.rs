@@ -31,12 +31,12 @@ pub(crate) use group::{
 };
 pub(crate) use increase::{IncreaseEvent, IncreaseState, IncreaseStep};
 pub(crate) use machine::{MachineEvidence, MachineState, Unregistered};
-use model::{Name, ObjectKey, Time};
+use model::{Name, ObjectKey, Pause, Time};
 pub(crate) use outcomes::{
     Culprit, Doubt, FIRST_PAUSE, Lesson, Outcomes, PodKind, PodKinds, SchedulerMemory, Setback, Unpredictable,
 };
 pub(crate) use reading::Reading;
-pub(crate) use replacements::{ActiveReplacement, ReplacementCause, ReplacementMemory};
+pub(crate) use replacements::{ActiveReplacement, KnownTemplate, ReplacementCause, ReplacementMemory};
 pub use reports::{Answer, Blame};
 pub(crate) use requests::{GivenBack, RequestsMemory};
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,8 @@ saved_structs! {
         replacements: ReplacementMemory,
         #[serde(skip)]
         requests: RequestsMemory,
+        /// The operator's pause, as the controller last saw it. The annotation has the last word after a restart.
+        pause: Option<Pause>,
     }
 
     /// When each kind of action that delays scale-down last happened.
@@ -118,6 +120,22 @@ impl Memory {
     /// Moves every remembered time, so that a jump of the clock neither shortens nor stretches a wait.
     pub fn shift(&mut self, millis: i64) {
         self.shift_by(millis);
+    }
+
+    /// For a simulation whose groups are not the ones that this memory was made with.
+    pub fn forget_groups(&mut self) {
+        self.groups.clear();
+        self.replacements = ReplacementMemory::default();
+    }
+
+    /// The next decisions obey this pause until it ends.
+    pub fn set_pause(&mut self, pause: Option<Pause>) {
+        self.pause = pause;
+    }
+
+    /// The pause that holds at that time.
+    pub fn pause_at(&self, now: Time) -> Option<&Pause> {
+        self.pause.as_ref().filter(|pause| pause.holds_at(now))
     }
 
     /// Whether an increase has yet to show. A deletion waits for that, or neither could be told from the target.

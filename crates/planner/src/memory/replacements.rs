@@ -1,12 +1,22 @@
 //! What is remembered about replacing nodes.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use model::{Name, Time};
 use serde::{Deserialize, Serialize};
 
-use super::format::{saved_as_array, saved_structs};
-use crate::{RemovalCause, Replacement, ReplacementStatus, ScaleUpCause};
+use super::{
+    ClusterTime,
+    format::{saved_as_array, saved_structs},
+};
+use crate::{RemovalCause, Replacement, ReplacementStatus, RetirementCause, ScaleUpCause};
+
+/// How long nothing is bought for a group's retirements after one was in vain. It triples with each further one.
+const FIRST_REST: Duration = Duration::from_secs(3 * 60);
+const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
 saved_structs! {
     pub(crate) struct ReplacementMemory {
@@ -17,6 +27,25 @@ saved_structs! {
         recent: Vec<PastReplacement>,
         #[serde(rename = "promised")]
         bill_floor: Option<BillFloor>,
+        /// By group, where outdated nodes are replaced.
+        templates: BTreeMap<Name, KnownTemplate>,
+        /// By group, until one of its retirements succeeds.
+        rests: BTreeMap<Name, Rest>,
+    }
+
+    /// What a group's nodes are meant to be like.
+    pub(crate) struct KnownTemplate {
+        fingerprint: u32,
+        /// When it was first seen. A node that has joined since is as good as the group can make one.
+        since: ClusterTime,
+        /// The labels, taints and resources in which the newest such node differs from it too.
+        unkept: BTreeSet<Name>,
+    }
+
+    /// Follows retirements that bought a machine and then could not go on.
+    pub(crate) struct Rest {
+        failures: u32,
+        until: Time,
     }
 
     pub(crate) struct ActiveReplacement {
@@ -51,18 +80,21 @@ pub(crate) enum ReplacementCause {
     /// Other machines hold their pods for less.
     #[default]
     Cheaper,
+    Retirement(RetirementCause),
 }
 
 impl ReplacementCause {
     pub(crate) fn of_scale_ups(self) -> ScaleUpCause {
         match self {
             Self::Cheaper => ScaleUpCause::Consolidation,
+            Self::Retirement(_) => ScaleUpCause::Retirement,
         }
     }
 
     pub(crate) fn of_removals(self) -> RemovalCause {
         match self {
             Self::Cheaper => RemovalCause::Consolidation,
+            Self::Retirement(cause) => cause.into(),
         }
     }
 }
@@ -72,11 +104,18 @@ impl ReplacementMemory {
         let replacement = status.replacement.clone();
         self.recent.push(PastReplacement { begun: now, nodes: replacement.nodes.len() as u32 });
         match &mut self.bill_floor {
+            _ if cause != ReplacementCause::Cheaper => {}
             Some(floor) if !floor.is_beaten_by(status) => floor.repeats += 1,
             floor => *floor = Some(BillFloor { workload: status.workload, bill: status.bill_after, repeats: 0 }),
         }
         self.proposed.clear();
         self.active = Some(ActiveReplacement { replacement, cause, begun: now, draining: false });
+    }
+
+    pub(crate) fn note_bought_in_vain(&mut self, group: &Name, now: Time) {
+        let rest = self.rests.entry(group.clone()).or_default();
+        rest.until = now + FIRST_REST.saturating_mul(3u32.saturating_pow(rest.failures)).min(LONGEST_REST);
+        rest.failures = rest.failures.saturating_add(1);
     }
 }
 

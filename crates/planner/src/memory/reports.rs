@@ -14,7 +14,7 @@
 use model::{Failure, Name, Node, Time};
 
 use super::{ActiveRemoval, DeletionEvent, DeletionState, IncreaseEvent, Memory, RemovalStage, ReplacementCause};
-use crate::{Config, Plan, Repair, ReplacementStage, ScaleUp};
+use crate::{Config, Plan, Repair, ReplacementStage, Retirement, ScaleUp};
 
 /// How the cloud answered a write.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +66,11 @@ impl Memory {
             && status.stage == ReplacementStage::Begun
         {
             self.replacements.begin(status, ReplacementCause::Cheaper, now);
+        }
+        if let Some(Retirement { cause, status }) = &plan.retirement
+            && status.stage == ReplacementStage::Begun
+        {
+            self.replacements.begin(status, ReplacementCause::Retirement(*cause), now);
         }
         if let Some(active) = &mut self.replacements.active {
             active.draining |= plan.removals.iter().any(|removal| active.replacement.nodes.contains(&removal.node));
@@ -143,6 +148,11 @@ impl Memory {
         if blame == Blame::Cluster {
             self.cooldowns.failure = Some(now);
         }
+    }
+
+    /// Records the end of a removal that an operator called off. Nothing is at fault, so the node needs no rest.
+    pub fn removal_called_off(&mut self, group: &Name, node: &Name, config: &Config, now: Time) {
+        self.removal_failed(group, node, Blame::Node, now - config.scale_down.recheck_timeout);
     }
 
     /// Records the end of a removal whose Node was deleted by someone else.

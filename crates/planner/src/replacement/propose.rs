@@ -136,14 +136,7 @@ fn wait(
     if !disruption.pacing.is_idle() {
         return Some(Wait::Parallelism);
     }
-    if !config.hours.is_empty() && !config.hours.iter().any(|window| window.contains(view.now)) {
-        return Some(Wait::Hours);
-    }
-    let replaced_lately: u32 = memory.recent.iter().map(|past| past.nodes).sum();
-    match config.max_nodes_per_hour {
-        Some(max) if replaced_lately + proposal.old.len() as u32 > max => Some(Wait::HourlyCap { max }),
-        _ => None,
-    }
+    super::pace_wait(view, memory, &config.hours, config.max_nodes_per_hour, proposal.old.len())
 }
 
 fn proposed_since(proposed: &BTreeMap<Name, Time>, node: &Name, now: Time) -> Time {

@@ -1,6 +1,6 @@
 //! For each pod that stays pending, each group's reason.
 
-use simulator::{PodId, Simulator};
+use simulator::{PodId, Refusal, Shortfall, Simulator};
 
 use super::{kinds::Kinds, setbacks::Setbacks};
 use crate::{
@@ -54,7 +54,21 @@ fn reason(view: &View, sim: &mut Simulator, pod: PodId, index: GroupIdx, skip: O
     let group = &view.groups[index];
     let is_simulated = group.new_node.is_ok() && (group.skip.is_none() || view.config.scale_up.simulate_skipped_groups);
     if is_simulated && let Some(refusal) = sim.refusal_on_new(pod, index.shape()) {
+        // The scheduler looks at taints first, but tolerating one is of no use to a pod that is too large for the node.
+        let shortfalls = shortfalls_on_new(sim, pod, index);
+        if matches!(refusal, Refusal::Taint { .. }) && !shortfalls.is_empty() {
+            return Some(NoScaleUp::Refused(Refusal::Resources { shortfalls }));
+        }
         return Some(NoScaleUp::Refused(refusal));
     }
     skip.cloned().map(NoScaleUp::Skipped)
+}
+
+fn shortfalls_on_new(sim: &Simulator, pod: PodId, group: GroupIdx) -> Vec<Shortfall> {
+    let room = sim.room(group.shape());
+    let mut shortfalls = Vec::new();
+    for &(resource, wants) in sim.request(pod).iter().filter(|(resource, wants)| *wants > room[*resource]) {
+        shortfalls.push(Shortfall { resource: sim.resources()[resource].into(), wants, free: room[resource].max(0) });
+    }
+    shortfalls
 }

@@ -6,10 +6,10 @@ mod prices;
 use std::{rc::Rc, sync::LazyLock};
 
 use model::{
-    Cloud, Cluster, Group, Instance, Name, Node, Time,
+    Cloud, Cluster, Group, Instance, Name, Node, Pause, Time,
     well_known::{HOSTNAME, OWN_NAME},
 };
-pub(crate) use prices::estimate;
+pub use prices::estimate;
 use simulator::NodeId;
 
 use crate::{
@@ -84,9 +84,10 @@ impl<'a> View<'a> {
         for ((index, matched), observed) in matched.into_iter_enumerated().zip(groups) {
             let group_memory = memory.groups.get(matched.id()).unwrap_or(&NO_MEMORY);
             let is_healthy = health::is_group_healthy(&counts[index], &config.health);
-            let skip = match halt {
-                Some(halt) => Some(Skip::Halted { halt }),
-                None => health::skip(&matched, &observed, group_memory, &counts[index], config, now),
+            let skip = match (memory.pause_at(now), halt) {
+                (Some(pause), _) if pause.stops_everything() => Some(Skip::Paused { pause: pause.clone() }),
+                (_, Some(halt)) => Some(Skip::Halted { halt }),
+                (_, None) => health::skip(&matched, &observed, group_memory, &counts[index], config, now),
             };
             views.push(GroupView {
                 group: matched.group,
@@ -107,6 +108,11 @@ impl<'a> View<'a> {
         }
         let quotas = QuotaLimit::all(cluster, config).into();
         Self { cluster, cloud, config, memory, now, nodes, groups: views, halt, quotas, price_scale: prices.scale }
+    }
+
+    /// The operator's pause, while it holds.
+    pub(crate) fn pause(&self) -> Option<&'a Pause> {
+        self.memory.pause_at(self.now)
     }
 
     pub(crate) fn node_index(&self, name: &str) -> Option<NodeIdx> {

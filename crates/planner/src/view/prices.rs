@@ -54,7 +54,7 @@ impl Prices {
 }
 
 /// What these resources cost for an hour, roughly and in dollars.
-pub(crate) fn estimate(resources: &Resources) -> f64 {
+pub fn estimate(resources: &Resources) -> f64 {
     resources.cpu() as f64 / 1000.0 * PER_CORE
         + resources.memory() as f64 / f64::from(1 << 30) * PER_GIB
         + resources.gpus() as f64 * PER_GPU

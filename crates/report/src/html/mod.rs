@@ -122,8 +122,11 @@ fn fates(plan: &Plan) -> BTreeMap<&Name, (Fate, Verdict)> {
     let unneeded = plan.survey.iter().flat_map(|survey| &survey.unneeded);
     let unneeded = unneeded.map(|it| (&it.node, (Fate::Stays, explain::unneeded(it))));
     let removed = plan.removals.iter().map(|it| (&it.node, (Fate::Removed, explain::removed(it))));
+    let retiring = plan.retiring.iter().map(|it| {
+        (&it.node, (if words::is_stuck(it) { Fate::Blocked } else { Fate::Stays }, explain::retiring(plan, it)))
+    });
     let mut fates = BTreeMap::new();
-    fates.extend(staying.chain(unneeded).chain(removed));
+    fates.extend(staying.chain(unneeded).chain(retiring).chain(removed));
     fates
 }
 

@@ -3,10 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use model::{Name, Node, well_known::*};
-use planner::{Config, GroupStatus, IgnoreReason, Plan, ReplacementStage, Span, Stay, Wait};
+use planner::{Config, GroupStatus, IgnoreReason, Plan, ReplacementStage, RetirementCause, Span, Stay, Wait};
 use prometheus::proto::MetricFamily;
 
 use super::series::{gauge_family, labels};
+use crate::{Usage, words};
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -76,6 +77,43 @@ pub(super) fn cluster(plan: &Plan, nodes: &BTreeMap<Name, Arc<Node>>, config: &C
     ]
 }
 
+/// What an operator has asked for.
+pub(super) fn orders(plan: &Plan) -> Vec<MetricFamily> {
+    let pause = plan.cluster.pause.as_ref();
+    let about_pause = pause.map(|pause| {
+        let scope = if pause.stops_everything() { "all" } else { "removal" };
+        let until = pause.until.map(|until| words::moment(until).to_string()).unwrap_or_default();
+        (labels(&[("scope", scope), ("by", &pause.by), ("until", &until)]), 1.0)
+    });
+    let causes = [RetirementCause::Retired, RetirementCause::Outdated, RetirementCause::Expired];
+    let due = causes.map(|cause| {
+        let nodes = plan.retiring.iter().filter(|node| node.due.cause() == cause);
+        (words::retirement_cause(cause), nodes.count() as f64)
+    });
+    let stuck = plan.retiring.iter().filter(|node| words::is_stuck(node)).count();
+    vec![
+        single("paused", "1 while an operator's pause holds.", pause.is_some()),
+        gauge_family("pause_info", "What is paused, by whom and until when.", about_pause),
+        by("retiring_nodes", "Nodes that are due to be replaced.", "cause", due),
+        single(
+            "stuck_retirements",
+            "Such nodes that something protects, or for which none can be bought.",
+            stuck as f64,
+        ),
+    ]
+}
+
+/// `usages` are by group id.
+pub(super) fn idle(usages: &[(Name, Usage)], per_group: bool) -> Vec<MetricFamily> {
+    let total: f64 = usages.iter().map(|(_, usage)| usage.idle).sum();
+    let mut families = vec![single("idle_hourly_price", "The part of the hourly price that no pod requests.", total)];
+    if per_group {
+        let each = usages.iter().map(|(id, usage)| (id, usage.idle));
+        families.push(by("node_group_idle_hourly_price", "The same for all the group's nodes.", "node_group", each));
+    }
+    families
+}
+
 fn taint_type<'a>(key: &'a str, config: &Config) -> &'a str {
     let nodes = &config.nodes;
     let listed = |keys: &[String]| keys.iter().any(|listed| listed == key);
@@ -129,6 +167,8 @@ fn stay_number(why: &Stay) -> u8 {
         Stay::BeingDeleted => 10,
         Stay::Utilized { .. } => 11,
         Stay::ScaleDownOff
+        | Stay::Paused { .. }
+        | Stay::NoLongerRetired
         | Stay::Halted { .. }
         | Stay::Starting
         | Stay::Receives { .. }

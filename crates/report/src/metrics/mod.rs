@@ -6,12 +6,14 @@ mod series;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use model::{Failure, Name, Node, Time, well_known::GPU_RESOURCES};
-use planner::{Config, GroupStatus, Limit, Plan, RemovalCause, ReplacementStage, ReplacementStatus, ScaleUpFailure};
+use planner::{
+    Config, GroupStatus, Limit, Plan, RemovalCause, ReplacementStage, ReplacementStatus, Retirement, ScaleUpFailure,
+};
 use prometheus::proto::{MetricFamily, MetricType};
 pub use series::counter_family;
 use series::{Labels, Timings, family, labels};
 
-use crate::{Happening, events};
+use crate::{Happening, Usage, events, words};
 
 /// Clouds choose their error codes, so a counter takes only this many different ones.
 const MAX_SERIES: usize = 200;
@@ -32,6 +34,7 @@ const UNREGISTERED: Counter = ("old_unregistered_nodes_removed_count", "Machines
 const SKIPPED: Counter = ("skipped_scale_events_count", "Decisions in which a cluster limit held a change back.");
 const CONSOLIDATIONS: Counter = ("consolidations_total", "Replacements of nodes by cheaper ones.");
 const CONSOLIDATED: Counter = ("consolidated_nodes_total", "Nodes deleted because cheaper ones took their place.");
+const RETIREMENTS: Counter = ("retirements_total", "Replacements of retired, outdated and expired nodes.");
 const CLOUD_CALLS: Counter = ("provider_calls_total", "Calls to the provider.");
 
 const CLOUD_ERROR: &str = "cloudProviderError";
@@ -60,12 +63,18 @@ impl Gauges {
     /// The plan should hold the last survey.
     pub fn of(plan: &Plan, nodes: &BTreeMap<Name, Arc<Node>>, config: &Config, per_group: bool) -> Self {
         let groups = if per_group { gauges::groups(&plan.groups) } else { Vec::new() };
-        let families = [gauges::cluster(plan, nodes, config), gauges::scale_down(plan), groups];
+        let families = [gauges::cluster(plan, nodes, config), gauges::scale_down(plan), gauges::orders(plan), groups];
         Self {
             families: families.into_iter().flatten().collect(),
             gpus: plan.groups.iter().filter_map(gpu_labels).collect(),
             binding_limits: events::binding_limits(plan).into_iter().cloned().collect(),
         }
+    }
+
+    /// Adds the idle price, from each group's id and usage.
+    pub fn with_usage(mut self, usages: &[(Name, Usage)], per_group: bool) -> Self {
+        self.families.extend(gauges::idle(usages, per_group));
+        self
     }
 }
 
@@ -103,6 +112,15 @@ impl Default for Metrics {
 
 fn error_code<'a>(failure: &'a Failure, otherwise: &'a str) -> &'a str {
     if failure.code.is_empty() { otherwise } else { &failure.code[..failure.code.floor_char_boundary(100)] }
+}
+
+fn counted_stage(stage: &ReplacementStage) -> Option<&'static str> {
+    match stage {
+        ReplacementStage::Begun => Some("begun"),
+        ReplacementStage::Done => Some("done"),
+        ReplacementStage::Abandoned => Some("abandoned"),
+        _ => None,
+    }
 }
 
 fn gpu_labels(group: &GroupStatus) -> Option<(Name, Labels)> {
@@ -187,13 +205,16 @@ impl Metrics {
 
     /// For each plan that holds the replacement itself, not one that has kept it from an earlier plan.
     pub fn replacing(&mut self, status: &ReplacementStatus) {
-        let stage = match status.stage {
-            ReplacementStage::Begun => "begun",
-            ReplacementStage::Done => "done",
-            ReplacementStage::Abandoned => "abandoned",
-            _ => return,
-        };
-        self.add(CONSOLIDATIONS, &[("stage", stage)], 1);
+        if let Some(stage) = counted_stage(&status.stage) {
+            self.add(CONSOLIDATIONS, &[("stage", stage)], 1);
+        }
+    }
+
+    /// The same for a retirement.
+    pub fn retiring(&mut self, retirement: &Retirement) {
+        if let Some(stage) = counted_stage(&retirement.status.stage) {
+            self.add(RETIREMENTS, &[("cause", words::retirement_cause(retirement.cause)), ("stage", stage)], 1);
+        }
     }
 
     pub fn happened(&mut self, happening: &Happening) {
@@ -210,6 +231,9 @@ impl Metrics {
                     RemovalCause::Empty => "empty",
                     RemovalCause::Unready => "unready",
                     RemovalCause::Underutilized | RemovalCause::Consolidation => "underutilized",
+                    RemovalCause::Retired => "retired",
+                    RemovalCause::Outdated => "outdated",
+                    RemovalCause::Expired => "expired",
                 };
                 self.add_nodes([SCALED_DOWN, SCALED_DOWN_GPU], &removal.group, &[("reason", reason)], 1);
                 self.add(CONSOLIDATED, &[], (removal.cause == RemovalCause::Consolidation).into());

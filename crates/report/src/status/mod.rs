@@ -5,7 +5,7 @@ mod table;
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use model::Time;
+use model::{Pause, Time};
 use planner::{GroupStatus, Halt, Plan};
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,12 @@ parts! {
         /// Only [`Status::read`] sets it, from the reasons.
         #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
         notes: Vec<Why>,
+        /// The workloads whose pods stay pending. They too come from the reasons.
+        #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
+        stuck: Vec<Why>,
+        /// Only [`Status::with_pause`] sets it.
+        #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+        pause: Option<Pause>,
     }
 
     /// Of a group, or without a name of the cluster.
@@ -231,9 +237,20 @@ impl Status {
             parsed.map_err(|error| format!("its key `{STATUS_KEY}` is not an autoscaler's status: {error}"))?;
         if let Some(reasons) = data.get(REASONS_KEY).filter(|_| status.cluster_wide.is_some()) {
             status.notes = recorded_cluster(reasons);
+            status.stuck = crate::stuck::recorded(reasons);
             status.node_groups.iter_mut().for_each(|group| group.activity = recorded_group(reasons, &group.name));
         }
         Ok(status)
+    }
+
+    /// Adds the pause that the annotation asks for at present, which the autoscaler may not have seen yet.
+    pub fn with_pause(mut self, pause: Option<Pause>) -> Self {
+        if let Some(why) = pause.as_ref().map(crate::words::pause)
+            && !self.notes.contains(&why)
+        {
+            self.notes.insert(0, why.about("not confirmed by the autoscaler yet"));
+        }
+        Self { pause, ..self }
     }
 }
 

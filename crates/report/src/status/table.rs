@@ -30,6 +30,13 @@ impl Status {
             page.line(0, tone(cluster), &cluster_line(cluster));
         }
         page.reasons(0, &self.notes);
+        if !self.stuck.is_empty() {
+            page.heading("Stuck workloads");
+            for workload in &self.stuck {
+                page.line(2, Tone::Bad, &workload.cause);
+            }
+            page.line(2, Tone::Hint, "Fix: see `cluster-autoscaler explain pod/NAMESPACE/NAME`");
+        }
         if !self.node_groups.is_empty() {
             let mut table = Table::new();
             table.load_style(NOTHING).set_header(COLUMNS).add_rows(self.node_groups.iter().map(row));

@@ -25,6 +25,7 @@ pub fn halt(halt: &Halt) -> Why {
 pub fn skip(skip: &Skip) -> Why {
     let describe = "describe its template in --node-groups, or start one node in it";
     match skip {
+        Skip::Paused { pause } => super::pause(pause),
         Skip::Halted { halt: cause } => halt(cause),
         Skip::Unreadable { error } => unreadable(error),
         Skip::Locked { cause } => {
@@ -208,7 +209,9 @@ pub fn warnings(cluster: &ClusterStatus) -> Vec<Why> {
         ))
         .fix(format!("add {{apiGroups: [{group}], resources: [podgroups], verbs: [list, watch]}} to the ClusterRole"))
     });
-    halted.chain(unknown).chain(gangs).chain(cluster.priority_problems.iter().map(priority_problem)).collect()
+    let paused = cluster.pause.iter().map(super::pause);
+    let priorities = cluster.priority_problems.iter().map(priority_problem);
+    paused.chain(halted).chain(unknown).chain(gangs).chain(priorities).collect()
 }
 
 /// `general from 1 to 3 nodes for pending pods`.
@@ -218,6 +221,7 @@ pub fn scale_up(step: &ScaleUp) -> String {
         ScaleUpCause::MinimumSize => "to reach its minimum",
         ScaleUpCause::Reservation => "for pods that have yet to come",
         ScaleUpCause::Consolidation => "to replace dearer nodes",
+        ScaleUpCause::Retirement => "to replace nodes that have to go",
     };
     format!("{} from {} to {} {cause}", step.group, step.from, counted(step.to, "node"))
 }

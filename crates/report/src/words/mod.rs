@@ -4,6 +4,7 @@
 
 mod capacity;
 mod growth;
+mod operator;
 mod refusal;
 mod removal;
 
@@ -13,6 +14,8 @@ pub(crate) use capacity::obstacles;
 pub use capacity::{finding, reservation, reservation_verdict};
 pub use growth::*;
 use model::Time;
+pub use operator::{due, hold, pause, retirement, retirement_cause};
+pub(crate) use operator::{held, is_stuck};
 use planner::Host;
 pub use refusal::*;
 pub use removal::*;
@@ -35,6 +38,10 @@ impl Why {
 
     pub(crate) fn fix(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub(crate) fn without_fix(self) -> Self {
+        Self { remedy: None, ..self }
     }
 
     pub(crate) fn about(self, subject: impl Display) -> Self {
@@ -87,6 +94,11 @@ pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>, shown: usi
 /// With at most one decimal.
 pub(crate) fn percent(ratio: f64) -> String {
     format!("{}%", (ratio * 1000.0).round() / 10.0)
+}
+
+/// Without the noise that summing prices leaves.
+pub(crate) fn rounded(price: f64) -> f64 {
+    (price * 1e9).round() / 1e9 + 0.0
 }
 
 /// With two decimals, or up to four where the price has them.

@@ -25,6 +25,8 @@ pub fn stay(why: &Stay) -> Why {
     match why {
         Stay::NotInGroup => Why::new("it is in no node group"),
         Stay::ScaleDownOff => Why::new("scale-down is turned off").fix("set --scale-down-enabled=true"),
+        Stay::Paused { pause } => super::pause(pause),
+        Stay::NoLongerRetired => Why::new("it is no longer retired"),
         Stay::Halted { halt: cause } => halt(cause),
         Stay::StaleWatch { kind } => {
             Why::new(format!("the watch of {} is broken, so nothing is removed", kind.plural()))
@@ -68,7 +70,7 @@ pub fn stay(why: &Stay) -> Why {
         Stay::NoPlace { pod, refusals } => no_place(pod, refusals),
         Stay::Receives { pod } => Why::new(format!("pod {pod} is expected to move to it")),
         Stay::Reserved { subject } => Why::new(format!("without it there would be too little room for {subject}")),
-        Stay::HeldForReplacement => Why::new("a consolidation under way has bought nodes in its group"),
+        Stay::HeldForReplacement => Why::new("a replacement under way has bought nodes in its group"),
         Stay::GroupOptsOut => Why::new("its group opts out of consolidation")
             .fix("remove consolidate: false from its entry in --node-groups"),
         Stay::RestOfGroupStays => Why::new("its group can only go as a whole, and another of its nodes stays"),
@@ -181,16 +183,19 @@ fn no_place(pod: &ObjectKey, refusals: &[(Refusal, u32)]) -> Why {
 
 pub fn wait(why: &Wait) -> Why {
     match why {
-        Wait::Timer { until, unready } => Why::new(format!("its waiting time ends at {}", moment(*until)))
-            .fix(format!("wait, or shorten --scale-down-{}-time", if *unready { "unready" } else { "unneeded" })),
+        Wait::Timer { until, unready } => {
+            let flag = if *unready { "unready" } else { "unneeded" };
+            Why::new(format!("its waiting time (--scale-down-{flag}-time) ends at {}", moment(*until)))
+        }
         Wait::Cooldown { cooldown: pause } => cooldown(pause),
         Wait::Completion { pod } => Why::new(format!("pod {pod} has asked to run to completion")),
-        Wait::Parallelism => Why::new("as many removals are under way as may be")
-            .fix("wait, or raise --max-scale-down-parallelism and --max-drain-parallelism"),
+        Wait::Parallelism => {
+            Why::new("as many removals are under way as --max-scale-down-parallelism and --max-drain-parallelism allow")
+        }
         Wait::Budget { budget } => Why::new(format!("other drains use up disruption budget {budget}")),
         Wait::GroupBusy => Why::new("the cloud accepts no change of its group for now"),
         Wait::RestOfGroup => Why::new("its group can only go as a whole, and another of its nodes has to wait"),
-        Wait::Hours => Why::new("it is outside the hours set for consolidation"),
+        Wait::Hours => Why::new("it is outside the hours that --consolidation-hours sets"),
         Wait::HourlyCap { max } => Why::new(format!("at most {} may be replaced in an hour", counted(max, "node"))),
     }
 }
@@ -201,18 +206,27 @@ pub fn cooldown(cooldown: &Cooldown) -> Why {
         CooldownCause::Delete => ("a removal", "delete"),
         CooldownCause::Failure => ("a failed removal", "failure"),
     };
-    Why::new(format!("scale-down pauses until {} after {event}", moment(cooldown.until)))
-        .fix(format!("wait, or shorten --scale-down-delay-after-{flag}"))
+    Why::new(format!(
+        "scale-down waits until {} after {event} (--scale-down-delay-after-{flag})",
+        moment(cooldown.until)
+    ))
 }
 
-/// Why it goes, and how many pods that moves.
-pub fn removal(removal: &Removal) -> String {
-    let cause = match removal.cause {
+pub(crate) fn removal_cause(removal: &Removal) -> String {
+    match removal.cause {
         RemovalCause::Empty => "it is empty".to_owned(),
         RemovalCause::Underutilized => utilization(&removal.utilization),
         RemovalCause::Unready => "it is unready".to_owned(),
         RemovalCause::Consolidation => "cheaper nodes take its place".to_owned(),
-    };
+        RemovalCause::Retired => "it is retired".to_owned(),
+        RemovalCause::Outdated => "it is outdated".to_owned(),
+        RemovalCause::Expired => "it is past its greatest age".to_owned(),
+    }
+}
+
+/// Why it goes, and how many pods that moves.
+pub fn removal(removal: &Removal) -> String {
+    let cause = removal_cause(removal);
     match removal.moves.len() {
         0 => cause,
         pods => format!("{cause}; {} to move", counted(pods, "pod")),
@@ -235,6 +249,8 @@ pub fn stage(stage: &ReplacementStage) -> Why {
         ReplacementStage::Buying => Why::new("waiting for the new nodes to be ready"),
         ReplacementStage::Draining => Why::new("the old nodes are being drained"),
         ReplacementStage::Done => Why::new("it is done"),
-        ReplacementStage::Abandoned => Why::new("it was given up: the purchase failed, or the pods no longer fit"),
+        ReplacementStage::Abandoned => {
+            Why::new("it was given up: it was called off, the purchase failed, or the pods no longer fit")
+        }
     }
 }

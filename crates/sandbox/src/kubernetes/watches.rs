@@ -10,6 +10,7 @@ use crate::World;
 impl World {
     /// Brings the store up to date, except for the kinds whose watch is lagging or broken.
     pub(crate) fn feed_watches(&self, store: &Store) {
+        store.set_pause(self.pause.clone());
         store.update(|seen| {
             let mut next = self.cluster.clone();
             for (kind, fault) in self.faults.watches.iter().filter(|(_, fault)| self.now < fault.until) {

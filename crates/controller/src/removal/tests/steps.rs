@@ -214,9 +214,10 @@ async fn check(case: Case) {
     let wall = || scene.now();
     let state = &State::new(Memory::default(), Clock::new(&wall), observer);
     let cluster = ClusterAccess::new(&scene.store, &scene, &|| true);
-    let cloud = CloudAccess::new(scene.cloud.clone(), state, &|| true);
+    let pause = crate::pause::PauseWatch { store: &scene.store, state };
+    let cloud = CloudAccess::new(scene.cloud.clone(), state, &|| true, pause);
     let repairer = NodeRepairer::new(&settings, state, cluster, observer);
-    let drainer = Drainer { config, settings: &settings.drain, state, cluster, observer };
+    let drainer = Drainer { config, settings: &settings.drain, state, cluster, pause, observer };
     let remover = Remover::new(drainer, &cloud, &repairer);
 
     let reading = scene.cloud.refresh(&[]).await;

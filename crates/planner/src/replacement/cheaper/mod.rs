@@ -213,7 +213,7 @@ fn price(view: &View, machines: &[GroupIdx]) -> f64 {
 }
 
 /// The machines that the pods need beyond the room that there is. `None` if some pod can have no seat.
-fn buy<'a>(
+pub(super) fn buy<'a>(
     view: &View<'a>,
     sim: &mut Simulator<'a>,
     allowance: &GrowthAllowance,

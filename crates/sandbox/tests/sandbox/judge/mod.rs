@@ -5,6 +5,7 @@
 
 mod deletions;
 mod orders;
+mod pauses;
 mod tally;
 
 use std::{
@@ -13,8 +14,8 @@ use std::{
 };
 
 use model::{Name, Node, Pod, PodState, Role, SafeToEvict, Snapshot, Time};
-use planner::{Plan, Repair, ReplacementStage};
-use report::Happening;
+use planner::{Plan, RemovalCause, Repair, ReplacementStage, Stay};
+use report::{Happening, RemovalFailure};
 use sandbox::{Event, Loss, Request, World, Write};
 pub use tally::{Excuse, Tally};
 
@@ -35,6 +36,7 @@ pub struct Judge {
     pub cordoned: BTreeSet<Name>,
     /// When the present doubt about the leadership began. The scenario says that too.
     pub doubt_began: Time,
+    pause_began: Time,
     /// When each group's target was last changed by something that the controller did not expect.
     surprises: BTreeMap<Name, Time>,
     /// When the write that the cloud has last carried out was sent.
@@ -90,6 +92,7 @@ impl Judge {
             }
             Event::Eviction { pod, is_allowed, sent, .. } => {
                 self.check_leadership(world, sent);
+                self.check_eviction_against_pause(world, sent);
                 self.check_eviction(world, pod, is_allowed);
             }
             Event::PodNominated { sent, .. } => {
@@ -107,7 +110,18 @@ impl Judge {
                     self.fail(excuse, format!("a cancellation cost the machine {}", machine.name));
                 }
             }
-            Event::Reported(Happening::RemovalFailed { .. }) => self.tally.count("removals rolled back"),
+            Event::Reported(Happening::RemovalFailed { cause, .. }) => {
+                self.tally.count("removals rolled back");
+                if matches!(cause, RemovalFailure::Needed(Stay::Paused { .. })) {
+                    self.tally.count("drains that a pause rolled back");
+                }
+            }
+            Event::Reported(Happening::Removed(removal)) => match removal.cause {
+                RemovalCause::Retired => self.tally.count("retired nodes removed"),
+                RemovalCause::Outdated => self.tally.count("outdated nodes removed"),
+                RemovalCause::Expired => self.tally.count("expired nodes removed"),
+                _ => {}
+            },
             Event::PodPreempted { .. } => self.tally.count("preemptions"),
             _ => {}
         }
@@ -154,6 +168,7 @@ impl Judge {
     fn judge_request(&mut self, world: &World, write: &Write) {
         self.last_write = world.now();
         self.check_leadership(world, write.sent);
+        self.check_write_against_pause(world, write);
         match &write.request {
             Request::Increase(count) => self.check_increase(world, write, *count),
             Request::Remove(victims) => self.check_deletion_request(world, write, victims),

@@ -1,5 +1,6 @@
 //! The fault simulation: each seed makes a small cluster, throws faults at it for a while, and lets it come to rest.
 
+mod operator;
 mod rest;
 mod setup;
 mod weather;
@@ -11,7 +12,7 @@ const STORMY_SECONDS: u32 = 180;
 const CALM_SECONDS: u32 = 2400;
 
 /// What the seeds must bring about between them, or the checks of it prove nothing.
-const EXPECTED: [&str; 15] = [
+const EXPECTED: [&str; 20] = [
     "kills",
     "increases",
     "purchases checked against the orders",
@@ -25,6 +26,11 @@ const EXPECTED: [&str; 15] = [
     "leftover Nodes deleted",
     "deletions that landed late",
     "replacements",
+    "retired nodes removed",
+    "outdated nodes removed",
+    "expired nodes removed",
+    "drains that a pause rolled back",
+    "writes that a pause of removal allows",
     "plans during a halt",
     "plans with the leadership in doubt",
 ];

@@ -1,8 +1,10 @@
-//! Once the faults have stopped every pod must run, and no mark, leftover Node or unused machine may remain.
+//! Once the faults have stopped every pod must run, and no mark, leftover Node, unused machine or node that is due
+//! for retirement may remain.
 
 use model::{Role, well_known::CORDONED};
 use sandbox::{Fate, Identity, Machine, Pool, World};
 
+use super::operator;
 use crate::{judge::Judge, run::seconds};
 
 /// What keeps the cluster from counting as being at rest.
@@ -21,6 +23,9 @@ pub fn unrest(world: &World, judge: &Judge) -> Option<String> {
         let Some(machine) = world.machines().get(&node.name).filter(|machine| machine.deleted.is_none()) else {
             return Some(format!("{} is left behind", node.name));
         };
+        if operator::is_overdue(world, node) {
+            return Some(format!("{} is due, and has not been replaced", node.name));
+        }
         let wanted = &world.pools()[&machine.group].described.node_labels;
         if machine.fate != Fate::Anonymous && !node.labels.contains_all(wanted) {
             return Some(format!("{} lacks its group's labels", node.name));

@@ -12,6 +12,7 @@ use sandbox::{
     App, Boot, ControlPlane, Delay, Departure, Habits, Identity, Late, LatePart, Picking, Pool, StockOut, World,
 };
 
+use super::operator::MAX_NODE_AGE;
 use crate::{
     apps::{Rules, app_of_kind, daemon_set},
     run::{START, seconds},
@@ -85,6 +86,9 @@ fn config(random: &mut Rng) -> Config {
     if random.u8(..3) == 0 {
         config.consolidation = Some(ConsolidationConfig::default());
     }
+    config.retirement.max_node_age = MAX_NODE_AGE;
+    config.retirement.replace_outdated = random.bool();
+    config.retirement.max_parallelism = pick(random, &[1, 1, 3]);
     config
 }
 

@@ -3,7 +3,10 @@
 use model::{Kind, Name};
 use sandbox::{ClockSkew, Delay, Identity, Machine, WatchFault, World};
 
-use super::setup::{PINNED, rescale_any};
+use super::{
+    operator,
+    setup::{PINNED, rescale_any},
+};
 use crate::run::Run;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,11 +30,16 @@ enum Trouble {
     Outage,
     Cordon,
     Protection,
+    Pause,
+    Resume,
+    Retirement,
+    OldAge,
+    NewImage,
 }
 
 /// How often each comes, in this many seconds.
 const PERIOD: u32 = 960;
-const TROUBLES: [(Trouble, u32); 19] = [
+const TROUBLES: [(Trouble, u32); 24] = [
     (Trouble::Rescale, 52),
     (Trouble::Kill, 4),
     (Trouble::KillAtAWrite, 12),
@@ -51,6 +59,11 @@ const TROUBLES: [(Trouble, u32); 19] = [
     (Trouble::Outage, 1),
     (Trouble::Cordon, 4),
     (Trouble::Protection, 1),
+    (Trouble::Pause, 4),
+    (Trouble::Resume, 12),
+    (Trouble::Retirement, 8),
+    (Trouble::OldAge, 4),
+    (Trouble::NewImage, 2),
 ];
 
 fn draw_trouble(world: &mut World) -> Option<Trouble> {
@@ -133,7 +146,13 @@ pub fn storm(run: &Run) {
                 world.protect_machine(member);
             }
         }
-        (Trouble::DeletedOutside | Trouble::DeadKubelet | Trouble::Cordon | Trouble::Protection, None) => {}
+        (Trouble::Pause, _) => operator::pause(world, &mut run.judge()),
+        (Trouble::Resume, _) => run.judge().set_pause(world, None),
+        (Trouble::Retirement, Some(member)) => operator::toggle_retirement(world, member),
+        (Trouble::OldAge, Some(member)) => operator::age(world, member),
+        (Trouble::NewImage, _) => operator::new_image(world, &group),
+        // The other troubles need a node.
+        (_, None) => {}
     }
 }
 
@@ -143,12 +162,15 @@ fn stall_a_watch(world: &mut World, time: Delay, is_noticed: bool) {
     world.faults.watches.insert(kind, WatchFault { until, is_noticed });
 }
 
-/// One second after the storm. Faults run out by themselves, but two need an operator to revive dead nodes: a halt, and
-/// a dead node that its provider only claims, which the controller then takes to be in no group.
+/// One second after the storm. Faults run out by themselves, but an operator has to end a pause, and to revive dead
+/// nodes after a halt. The same goes for a dead node that its provider only claims, which the controller then takes to be in no group.
 pub fn calm(run: &Run) {
     let world = &mut *run.world();
     world.faults.bad_machines = false;
     world.faults.binds_past_taint = None;
+    if world.pause.as_ref().is_some_and(|pause| pause.until.is_none()) {
+        run.judge().set_pause(world, None);
+    }
     if !world.one_in(30) {
         return;
     }

@@ -1,8 +1,15 @@
 //! Why one pod is pending, or one node stays.
 
+mod investigation;
+mod summaries;
+
+use std::collections::BTreeMap;
+
+pub use investigation::Investigation;
 use model::{Kind, ObjectKey, PodState, Resources, Snapshot, format_amount, well_known::PODS};
-use planner::{Host, IgnoreReason, Plan, Removal, Stay, Unneeded, Unschedulable};
+use planner::{Host, IgnoreReason, Plan, Removal, Retirement, Retiring, Stay, Unneeded, Unschedulable};
 use serde::Serialize;
+pub use summaries::WorkloadKind;
 
 use crate::{
     Style,
@@ -12,10 +19,12 @@ use crate::{
 
 /// The most reasons or moves that an explanation lists.
 const LISTED: usize = 30;
+const STUCK: &str = "is pending, and no group can add a node for it";
+const STAYS: &str = "stays";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {
-    /// `pod/NAMESPACE/NAME` or `node/NAME`.
+    /// Such as `pod/NAMESPACE/NAME` or `node/NAME`.
     pub subject: String,
     /// Follows the subject, as in "stays".
     pub verdict: String,
@@ -27,6 +36,11 @@ pub struct Explanation {
 impl Explanation {
     pub(crate) fn new(subject: String, (verdict, reasons): Verdict) -> Self {
         Self { subject, verdict, reasons, facts: Vec::new() }
+    }
+
+    /// Whether it says that something is in the way, which an [`Investigation`] may know more about.
+    pub fn names_obstacle(&self) -> bool {
+        self.verdict == STUCK || self.verdict == STAYS
     }
 
     pub fn text(&self, style: Style) -> String {
@@ -62,7 +76,7 @@ pub(crate) fn placed(host: &Host) -> Verdict {
 }
 
 pub(crate) fn stuck(class: &Unschedulable, shown: usize) -> Verdict {
-    ("is pending, and no group can add a node for it".to_owned(), words::unschedulable(class, shown))
+    (STUCK.to_owned(), words::unschedulable(class, shown))
 }
 
 pub(crate) fn ignored(why: &IgnoreReason) -> Verdict {
@@ -82,7 +96,7 @@ pub fn explain_reservation(plan: &Plan, subject: &str) -> Option<Explanation> {
 pub(crate) fn staying(why: &Stay) -> Verdict {
     match why {
         Stay::BeingDeleted => ("is being removed".to_owned(), Vec::new()),
-        _ => ("stays".to_owned(), vec![words::stay(why)]),
+        _ => (STAYS.to_owned(), vec![words::stay(why)]),
     }
 }
 
@@ -96,6 +110,23 @@ pub(crate) fn unneeded(node: &Unneeded) -> Verdict {
 
 pub(crate) fn removed(removal: &Removal) -> Verdict {
     ("can be removed".to_owned(), vec![Why::new(words::removal(removal))])
+}
+
+/// The nodes that are due to be replaced, by name.
+pub(crate) fn retirements(plan: &Plan) -> BTreeMap<&str, &Retiring> {
+    plan.retiring.iter().map(|due| (&*due.node, due)).collect()
+}
+
+pub(crate) fn retiring(plan: &Plan, node: &Retiring) -> Verdict {
+    let mut reasons = vec![Why::new(words::due(&node.due))];
+    reasons.extend(node.hold.iter().map(words::hold));
+    let own = plan.retirement.iter().filter(|it| it.status.replacement.nodes.contains(&node.node));
+    reasons.extend(own.map(retirement));
+    (if node.hold.is_some() { "waits to be replaced" } else { "is being replaced" }.to_owned(), reasons)
+}
+
+pub(crate) fn retirement(retirement: &Retirement) -> Why {
+    words::stage(&retirement.status.stage).about(format!("replacing {}", words::retirement(retirement)))
 }
 
 /// The consolidation that a node is part of.
@@ -156,7 +187,9 @@ pub fn explain_node(plan: &Plan, snapshot: &Snapshot, name: &str) -> Option<Expl
         let stays = survey.staying.iter().find(|it| it.node == node.name).map(|it| staying(&it.why));
         stays.or_else(|| survey.unneeded.iter().find(|it| it.node == node.name).map(unneeded))
     });
-    let verdict = removal.map(removed).or(surveyed).unwrap_or(("has not been looked at yet".to_owned(), Vec::new()));
+    let due = plan.retiring.iter().find(|it| it.node == node.name).map(|it| retiring(plan, it));
+    let verdict =
+        due.or(removal.map(removed)).or(surveyed).unwrap_or(("has not been looked at yet".to_owned(), Vec::new()));
     let mut explanation = Explanation::new(node_subject(name), verdict);
     explanation.reasons.extend(replaced(plan, name));
     let moves = removal.iter().flat_map(|removal| &removal.moves).take(LISTED);

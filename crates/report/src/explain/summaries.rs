@@ -1,0 +1,163 @@
+//! Explanations of many pods or nodes at once: a workload, and a group.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use model::{Kind, Name, ObjectKey, Pod, PodState};
+use planner::{GroupStatus, Stay, TemplateSource};
+
+use super::{Explanation, Investigation, amounts};
+use crate::words::{self, Why, counted, some_of};
+
+/// How many different pods of a workload, and how many different reasons of a group's nodes, are explained.
+const EXAMPLES: usize = 3;
+const NODE_REASONS: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkloadKind {
+    Deployment,
+    /// A kind that owns its pods itself.
+    Owner(Kind),
+}
+
+impl WorkloadKind {
+    pub fn name(self) -> String {
+        match self {
+            Self::Deployment => "deployment".to_owned(),
+            Self::Owner(kind) => kind.name().to_lowercase(),
+        }
+    }
+
+    /// The workload of this kind that the pod belongs to, if any.
+    pub fn of(self, pod: &Pod) -> Option<ObjectKey> {
+        let owner = pod.policy.owner.as_ref()?;
+        match self {
+            Self::Deployment => (owner.kind == Some(Kind::ReplicaSet)).then(|| pod.workload_key()),
+            Self::Owner(kind) => {
+                (owner.kind == Some(kind)).then(|| ObjectKey::new(pod.class.namespace.clone(), owner.name.clone()))
+            }
+        }
+    }
+}
+
+/// What becomes of a pod, the most pressing first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Stuck { class: usize },
+    Ignored(Why),
+    KeepsNode,
+    Placed(String),
+}
+
+impl Investigation<'_> {
+    /// `None` if it has no pod.
+    pub fn workload(&self, kind: WorkloadKind, key: &ObjectKey) -> Option<Explanation> {
+        let is_own = |pod: &&Pod| pod.class.namespace == key.namespace && kind.of(pod).as_ref() == Some(key);
+        let pods: Vec<&Pod> = self.scenario.snapshot.cluster.pods().filter(is_own).collect();
+        let first = pods.first()?;
+        let pending: BTreeSet<ObjectKey> =
+            pods.iter().filter(|pod| !matches!(pod.state, PodState::Bound(_))).map(|pod| pod.key()).collect();
+
+        // The pods that fare alike are explained by the first of them.
+        let mut alike: BTreeMap<Fate, Vec<ObjectKey>> = BTreeMap::new();
+        for (number, class) in self.plan.unschedulable.iter().enumerate() {
+            for pod in class.pods.iter().filter(|pod| pending.contains(&pod.key)) {
+                alike.entry(Fate::Stuck { class: number }).or_default().push(pod.key.clone());
+            }
+        }
+        for ignored in self.plan.ignored.iter().filter(|it| pending.contains(&it.pod.key)) {
+            alike.entry(Fate::Ignored(words::ignored(&ignored.why))).or_default().push(ignored.pod.key.clone());
+        }
+        for placed in self.plan.placements.iter().filter(|it| pending.contains(&it.pod.key)) {
+            alike.entry(Fate::Placed(super::placed(&placed.host).0)).or_default().push(placed.pod.key.clone());
+        }
+        for pod in pods.iter().map(|pod| pod.key()).filter(|pod| self.node_kept_by(pod).is_some()) {
+            alike.entry(Fate::KeepsNode).or_default().push(pod);
+        }
+
+        let mut reasons = Vec::new();
+        for keys in alike.values().take(EXAMPLES) {
+            let Some(example) = self.pod(&keys[0]) else { continue };
+            let others = if keys.len() > 1 { format!(", like {} more,", keys.len() - 1) } else { String::new() };
+            reasons.push(Why::new(format!("{}{others} {}", example.subject, example.verdict)));
+            reasons.extend(example.reasons);
+        }
+        let verdict = format!(
+            "has {}: {} on nodes, {} pending",
+            counted(pods.len(), "pod"),
+            pods.len() - pending.len(),
+            pending.len()
+        );
+        let facts = vec![format!("Pod {} requests {}.", first.name, amounts(&first.class.requests))];
+        Some(Explanation { subject: format!("{}/{key}", kind.name()), verdict, reasons, facts })
+    }
+
+    /// `None` if there is no such group.
+    pub fn group(&self, id: &str) -> Option<Explanation> {
+        let plan = &self.plan;
+        let group = plan.groups.iter().find(|group| &*group.id == id)?;
+        let mut reasons = Vec::new();
+        let growth = plan.scale_ups.iter().filter(|step| step.group == group.id);
+        reasons.extend(growth.map(|step| Why::new(format!("it grows: {}", words::scale_up(step)))));
+        reasons.extend(group.skip.iter().map(|skip| words::skip(skip).about("it cannot grow")));
+        reasons.extend(group.futility.iter().map(|it| words::futile(it.until, &it.cause).about("for some pods")));
+        if let Some(class) = plan.unschedulable.iter().find(|class| class.reasons.iter().any(|it| it.group == group.id))
+            && group.skip.is_none()
+        {
+            let own = class.reasons.iter().filter(|reason| reason.group == group.id);
+            let pods = some_of(class.pods.iter().map(|pod| &pod.key), 1);
+            reasons.extend(
+                own.map(|it| words::no_scale_up(&it.why).without_fix().about(format!("it cannot take {pods}"))),
+            );
+        }
+        reasons.extend(self.fates_of_nodes(group));
+
+        let verdict = format!("has {} (min {}, max {})", counted(group.target, "node"), group.min, group.max);
+        Some(Explanation { subject: format!("group/{id}"), verdict, reasons, facts: facts_of(group) })
+    }
+
+    fn fates_of_nodes(&self, group: &GroupStatus) -> Vec<Why> {
+        let retiring = super::retirements(&self.plan);
+        let mut by_fate: BTreeMap<String, Vec<&Name>> = BTreeMap::new();
+        for due in self.plan.retiring.iter().filter(|due| due.group.as_ref() == Some(&group.id)) {
+            let fate = due.hold.as_ref().map_or("being replaced".to_owned(), |hold| {
+                format!("waiting to be replaced: {}", words::hold(hold).cause)
+            });
+            by_fate.entry(fate).or_default().push(&due.node);
+        }
+        for removal in self.plan.removals.iter().filter(|it| it.group == group.id && !retiring.contains_key(&*it.node))
+        {
+            by_fate.entry("can be removed".to_owned()).or_default().push(&removal.node);
+        }
+        let staying = self.plan.survey.iter().flat_map(|survey| &survey.staying);
+        for node in staying.filter(|it| it.group.as_ref() == Some(&group.id) && !retiring.contains_key(&*it.node)) {
+            let fate = match node.why {
+                Stay::Utilized { .. } => "well used".to_owned(),
+                _ => words::stay(&node.why).cause,
+            };
+            by_fate.entry(fate).or_default().push(&node.node);
+        }
+        let mut fates: Vec<(String, Vec<&Name>)> = by_fate.into_iter().collect();
+        fates.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
+        fates.into_iter().take(NODE_REASONS).map(|(fate, nodes)| Why::new(fate).about(some_of(nodes, 3))).collect()
+    }
+}
+
+fn facts_of(group: &GroupStatus) -> Vec<String> {
+    let about = if group.price_estimated { "an estimated " } else { "" };
+    let mut facts = vec![
+        format!("Ready: {}. On order: {}.", group.counts.ready, group.on_order),
+        format!("A node costs {about}{} per hour.", words::price(group.price)),
+    ];
+    if let Some(template) = &group.template {
+        let source = match template.source {
+            TemplateSource::Configuration => "--node-groups",
+            TemplateSource::Nodes => "its nodes",
+            TemplateSource::Provider => "the provider",
+        };
+        facts.push(format!("Going by {source}, a new node offers {}.", amounts(&template.node.allocatable)));
+        if !template.node.taints.is_empty() {
+            facts.push(format!("Its taints: {}.", some_of(&template.node.taints, 10)));
+        }
+    }
+    facts
+}
