@@ -39,9 +39,11 @@ pub enum Invocation {
 fn shown_flags(command: &str) -> Option<Vec<&'static str>> {
     Some(match command {
         NAME => [PROVIDER, CLUSTER, PLANNING, RUNNING].concat(),
-        "simulate" | "explain" | "snapshot" => [PROVIDER, CLUSTER, PLANNING].concat(),
+        "simulate" | "explain" | "cost" | "snapshot" => [PROVIDER, CLUSTER, PLANNING].concat(),
         "doctor" => [PROVIDER, CLUSTER, &["nodes", "namespace"]].concat(),
-        "status" => [CLUSTER, &["namespace", "status-config-map-name"]].concat(),
+        "status" | "history" | "pause" | "resume" | "retire" => {
+            [CLUSTER, &["namespace", "status-config-map-name"]].concat()
+        }
         _ => return None,
     })
 }

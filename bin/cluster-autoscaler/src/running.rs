@@ -1,12 +1,17 @@
 //! What a running controller records in its status ConfigMap, so that commands can simulate as it would decide.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
+use model::Cloud;
+use planner::Memory;
 use provider::ConfigError;
-use report::MAX_SETTINGS_BYTES;
+use report::{GROUPS_KEY, MAX_SETTINGS_BYTES, REASONS_KEY, SETTINGS_KEY, STATE_KEY};
 use serde::{Deserialize, Serialize};
 
 use crate::flags::{Flags, Given};
+
+/// The ConfigMap outlives its autoscaler, whose last words must not pass for present ones.
+const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 
 /// The settings that bear on plans. None of them is a secret or names one.
 #[derive(Default, Serialize, Deserialize)]
@@ -28,5 +33,31 @@ impl RecordedSettings {
         }
         let text = serde_json::to_string(&recorded).unwrap_or_default();
         Ok(if text.len() <= MAX_SETTINGS_BYTES { text } else { String::new() })
+    }
+}
+
+pub struct Running {
+    pub memory: Memory,
+    pub reasons: String,
+    /// Each is `None` if there was no room for it, or the controller is of a release that does not record it.
+    pub settings: Option<RecordedSettings>,
+    pub cloud: Option<Cloud>,
+}
+
+impl Running {
+    /// From the ConfigMap's data. `None` unless a controller has written that lately.
+    pub fn from_data(data: &BTreeMap<String, String>) -> Option<Self> {
+        let key = |name: &str| data.get(name).map_or("", String::as_str);
+        let now = crate::now();
+        let (_, saved_at) = Memory::parse(key(STATE_KEY)).ok()?;
+        if now.since(saved_at) >= FRESH_FOR {
+            return None;
+        }
+        Some(Self {
+            memory: Memory::restore(key(STATE_KEY), now).ok()?,
+            reasons: key(REASONS_KEY).to_owned(),
+            settings: serde_json::from_str(key(SETTINGS_KEY)).ok(),
+            cloud: report::read_groups(key(GROUPS_KEY)),
+        })
     }
 }

@@ -63,7 +63,7 @@ impl<'a> Purchase<'a> {
         let buy =
             plan.scale_ups.iter().map(|up| Machines { group: &up.group, nodes: up.count(), price: price(&up.group) });
         let stuck = plan.unschedulable.iter().flat_map(|class| &class.pods).map(|pod| pod.key.to_string());
-        Self { buy: buy.collect(), price: crate::document::rounded(plan.cost.after), unschedulable: stuck.collect() }
+        Self { buy: buy.collect(), price: words::rounded(plan.cost.after), unschedulable: stuck.collect() }
     }
 
     fn section(&self, title: &'static str, comparison: String) -> Section {

@@ -1,19 +1,25 @@
-//! The commands. None of them changes the cluster or the cloud.
+//! The commands. `pause`, `resume` and `retire` write one annotation each, and the others change nothing.
 
+mod cost;
 mod doctor;
 mod explain;
+mod history;
+mod pause;
 mod progress;
+mod retire;
 mod simulate;
 mod snapshot;
 mod status;
 mod world;
 
 use std::{
+    collections::BTreeMap,
     env,
     io::{self, IsTerminal, Write},
     process::ExitCode,
 };
 
+use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use cluster::{Client, Connection};
@@ -31,10 +37,20 @@ use crate::{
 pub enum Command {
     /// Show what the autoscaler would do, to a live cluster or to files
     Simulate(simulate::Simulate),
-    /// Say why a pod is pending or why a node stays
+    /// Say why a pod is pending, a node stays or went, or how a workload or a group fares
     Explain(explain::Explain),
     /// Show the state of the running autoscaler's node groups
     Status(status::Status),
+    /// List what the autoscaler has bought, removed and replaced
+    History(history::History),
+    /// Show what is paid, requested and idle, and what keeps money from being saved
+    Cost(cost::Cost),
+    /// Stop the running autoscaler from changing anything
+    Pause(pause::Pause),
+    /// End a pause
+    Resume,
+    /// Have nodes replaced: buy, wait, drain
+    Retire(retire::Retire),
     /// Check credentials, permissions and node groups
     Doctor(doctor::Doctor),
     /// Write a file from which `simulate` replays the cluster's state
@@ -50,6 +66,15 @@ enum Format {
     Text,
     Json,
     Yaml,
+}
+
+/// For the commands that can also write a page.
+#[derive(Clone, Copy, ValueEnum)]
+enum PageFormat {
+    Text,
+    Json,
+    Yaml,
+    Html,
 }
 
 #[derive(Args)]
@@ -77,6 +102,11 @@ impl Command {
             Self::Simulate(command) => command.run(given).await?,
             Self::Explain(command) => command.run(given, &flags).await?,
             Self::Status(command) => command.run(&flags).await?,
+            Self::History(command) => command.run(&flags).await?,
+            Self::Cost(command) => command.run(given).await?,
+            Self::Pause(command) => command.run(&flags).await?,
+            Self::Resume => pause::resume(&flags).await?,
+            Self::Retire(command) => command.run(given, &flags).await?,
             Self::Doctor(command) => return command.run(given, &flags).await,
             Self::Snapshot(command) => command.run(given).await?,
             Self::Flags => print(&flags::page())?,
@@ -89,6 +119,19 @@ impl Command {
 /// Finds the cluster as kubectl does.
 async fn connect(flags: &Flags) -> anyhow::Result<Client> {
     Ok(Connection { like_kubectl: true, ..flags.connection() }.connect().await?)
+}
+
+fn status_name(flags: &Flags) -> String {
+    format!("ConfigMap {}/{}", flags.namespace, flags.status_config_map_name)
+}
+
+/// The data of the status ConfigMap, which has to exist.
+async fn read_status(client: &Client, flags: &Flags) -> anyhow::Result<BTreeMap<String, String>> {
+    let name = status_name(flags);
+    let data = flags.status_config_map(client).read().await.with_context(|| format!("cannot read {name}"))?;
+    data.with_context(|| {
+        format!("{name} does not exist: no autoscaler runs, or it has another --namespace or --status-config-map-name")
+    })
 }
 
 /// Ends the text with one line break.

@@ -3,15 +3,15 @@ mod loss;
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use manifests::{Inventory, Load};
 use model::Snapshot;
-use planner::{Effort, Memory, Plan, Search};
+use planner::{Effort, Memory, Plan, Scenario, Search};
 use report::{Simulation, WhatIf};
 
 use self::{catalog::Offer, loss::Label};
 use super::{
-    print, style,
+    PageFormat, print, style,
     world::{Sources, World},
 };
 use crate::flags::Given;
@@ -34,15 +34,7 @@ pub struct Simulate {
     catalog: Option<PathBuf>,
     /// The format of the output
     #[arg(short, long, value_name = "format", default_value = "text")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Yaml,
-    Html,
+    output: PageFormat,
 }
 
 fn parse_factor(text: &str) -> Result<f64, &'static str> {
@@ -55,46 +47,48 @@ impl Simulate {
         let offer = self.catalog.as_deref().map(Offer::read).transpose()?;
         let mut inventory = Inventory::default();
         inventory.load = Load { scale: self.scale, peak: self.peak };
-        let mut world = self.sources.load(given, inventory).await?.with_readable_cloud()?;
+        let mut world = self.sources.load(given, inventory).await?.with_readable_cloud()?.without_pause();
 
         let has_catalog = offer.is_some();
         if let Some(offer) = offer {
             offer.add_to(&mut world);
         }
         let price_before_loss = loss::lose(&mut world, &self.lose)?;
-        let mut plan = world.plan();
+        let mut plan = world.scenario.plan();
         plan.cost.before = price_before_loss.unwrap_or(plan.cost.before);
         note_large_purchase(&mut world, &plan);
 
         let surge = dearest_step_of_rollouts(&world);
-        let bought_anew = has_catalog.then(|| purchases(&world, &loss::without_nodes(&world)));
-        let simulation = Simulation { plan: &plan, snapshot: &world.snapshot, notes: &world.notes };
+        let bought_anew = has_catalog.then(|| purchases(&world, &loss::without_nodes(&world), Memory::default()));
+        let simulation = Simulation { plan: &plan, snapshot: &world.scenario.snapshot, notes: &world.notes };
         let what_if = WhatIf { simulation, surge: surge.as_ref(), bought_anew: bought_anew.as_ref() };
         Ok(print(&match self.output {
-            Format::Text => what_if.text(style()),
-            Format::Json => what_if.json(),
-            Format::Yaml => what_if.yaml(),
-            Format::Html => what_if.html(),
+            PageFormat::Text => what_if.text(style()),
+            PageFormat::Json => what_if.json(),
+            PageFormat::Yaml => what_if.yaml(),
+            PageFormat::Html => what_if.html(),
         })?)
     }
 }
 
 /// A decision that removes nothing.
-fn purchases(world: &World, snapshot: &Snapshot) -> Plan {
+fn purchases(world: &World, snapshot: &Snapshot, mut memory: Memory) -> Plan {
     let effort = Effort { search: Search::Never, ..Effort::FULL };
-    planner::plan_with(snapshot, &mut Memory::default(), &world.config, world.now, &effort)
+    planner::plan_with(snapshot, &mut memory, &world.scenario.config, world.scenario.now, &effort)
 }
 
 /// The groups' members, templates and prices, at no cost for packing pods.
 fn survey(world: &World) -> Plan {
-    let mut snapshot = world.snapshot.clone();
+    let mut snapshot = world.scenario.snapshot.clone();
     snapshot.cluster.unbound_pods = Default::default();
-    purchases(world, &snapshot)
+    purchases(world, &snapshot, world.scenario.memory.clone())
 }
 
 fn dearest_step_of_rollouts(world: &World) -> Option<Plan> {
-    let steps = world.rollouts.steps(&world.snapshot.cluster).into_iter();
-    let plans = steps.map(|cluster| purchases(world, &Snapshot { cluster, cloud: world.snapshot.cloud.clone() }));
+    let Scenario { snapshot, memory, .. } = &world.scenario;
+    let steps = world.rollouts.steps(&snapshot.cluster).into_iter();
+    let plans =
+        steps.map(|cluster| purchases(world, &Snapshot { cluster, cloud: snapshot.cloud.clone() }, memory.clone()));
     let stuck = |plan: &Plan| plan.unschedulable.iter().map(|class| class.pods.len()).sum::<usize>();
     plans.max_by(|a, b| stuck(a).cmp(&stuck(b)).then(a.cost.after.total_cmp(&b.cost.after)))
 }

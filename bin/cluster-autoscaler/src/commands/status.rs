@@ -1,10 +1,10 @@
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use clap::Args;
 use report::Status as Report;
 
-use super::{Format, Output, connect, print};
+use super::{Format, Output, connect, print, read_status, status_name};
 use crate::flags::Flags;
 
 /// Existing roles may get the ConfigMap, but not watch it.
@@ -21,13 +21,12 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, flags: &Flags) -> anyhow::Result<()> {
-        let config_map = flags.status_config_map(&connect(flags).await?);
-        let name = format!("ConfigMap {}/{}", flags.namespace, flags.status_config_map_name);
+        let client = connect(flags).await?;
         let read = async || {
-            let data = config_map.read().await.with_context(|| format!("cannot read {name}"))?.with_context(|| {
-                format!("{name} does not exist: no autoscaler runs, or it has another --namespace or --status-config-map-name")
-            })?;
-            Report::read(&data).map_err(|cause| anyhow!("{name}: {cause}"))
+            let data = read_status(&client, flags).await?;
+            let report = Report::read(&data).map_err(|cause| anyhow!("{}: {cause}", status_name(flags)))?;
+            let pause = flags.status_config_map(&client).read_pause().await?;
+            anyhow::Ok(report.with_pause(pause.filter(|pause| pause.holds_at(crate::now()))))
         };
         let render = |report: &Report| self.output.render(report, |report, style| report.table(style, crate::now()));
 

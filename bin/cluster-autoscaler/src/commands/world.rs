@@ -5,14 +5,18 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use cluster::Client;
-use manifests::{Capture, Input, Inventory, Rollouts, groups};
+use manifests::{
+    Capture, Input, Inventory, Rollouts,
+    groups::{self, GroupsFile},
+};
 use model::{Cloud, Cluster, Group, GroupSpec, Snapshot, Time};
-use planner::{Config, Memory, Plan};
+use planner::{Config, Memory, Scenario};
 
 use super::{connect, progress::ProgressLine};
 use crate::{
     flags::{Flags, Given},
     providers,
+    running::Running,
 };
 
 const EXAMPLE: &str = include_str!("../../../../examples/scenarios/shop.yaml");
@@ -34,15 +38,16 @@ pub struct Sources {
     /// Read the cluster as well as the files, as --kubeconfig and --context also ask
     #[arg(long)]
     live: bool,
+    /// Ignore the flags, groups and memory of the autoscaler that runs in the cluster
+    #[arg(long)]
+    pub from_scratch: bool,
     /// The namespace of pods and manifests that name none
     #[arg(short = 'n', long, value_name = "name")]
     pub workload_namespace: Option<String>,
 }
 
 pub struct World {
-    pub snapshot: Snapshot,
-    pub config: Config,
-    pub now: Time,
+    pub scenario: Scenario,
     /// What was assumed or left out.
     pub notes: Vec<String>,
     /// Of pods and manifests that name none.
@@ -65,8 +70,79 @@ impl World {
         }
     }
 
-    pub fn plan(&self) -> Plan {
-        planner::plan(&self.snapshot, &mut Memory::default(), &self.config, self.now)
+    /// For a command that looks ahead. A paused autoscaler would do nothing, and it is more useful to know what it
+    /// will do afterwards.
+    pub fn without_pause(mut self) -> Self {
+        if let Some(pause) = self.scenario.memory.pause_at(self.scenario.now) {
+            self.notes.push(format!("At present {}. This is as if it were not.", report::words::pause(pause).cause));
+        }
+        self.scenario.memory.set_pause(None);
+        self
+    }
+}
+
+/// What the flags and files come to.
+struct Setup {
+    given: Given,
+    flags: Flags,
+    specs: Vec<GroupSpec>,
+    config: Config,
+}
+
+impl Setup {
+    /// `earlier` has the groups and headroom of a snapshot or of the running autoscaler.
+    fn new(given: Given, earlier: GroupsFile, input: &Input) -> anyhow::Result<Self> {
+        let flags = Flags::new(&given)?;
+        let file = flags.groups_file()?;
+        let specs = groups::merge([earlier.node_groups, input.groups.clone(), file.node_groups]);
+        let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
+        config.capacity.headroom = groups::merge_headroom([earlier.headroom, input.headroom.clone(), file.headroom]);
+        Ok(Self { given, flags, specs, config })
+    }
+
+    /// Takes over what the command line and the files leave open from the running autoscaler. Returns its groups if
+    /// those are to be used.
+    fn inherit(
+        &mut self,
+        running: &mut Running,
+        input: &Input,
+        notes: &mut Vec<String>,
+    ) -> anyhow::Result<Option<Cloud>> {
+        let has_provider = self.flags.cloud_provider.is_some();
+        let describes_groups = !has_provider && self.specs.iter().any(|spec| spec.node_selector.is_some());
+        let mut inherited = vec!["memory"];
+        let mut cloud = None;
+        if let Some(settings) = &running.settings {
+            inherited.push("flags");
+            if !has_provider && !describes_groups {
+                cloud = running.cloud.take();
+            }
+            let mut earlier = GroupsFile::default();
+            if !settings.node_groups.is_empty() {
+                earlier = groups::parse_file(&settings.node_groups)
+                    .map_err(|cause| anyhow!("the running autoscaler's --node-groups: {cause}; try --from-scratch"))?;
+            }
+            if !has_provider && cloud.is_none() {
+                earlier.node_groups.clear();
+            }
+            if cloud.is_some() {
+                inherited.push("groups");
+                // The recorded bounds have these applied already, and `--nodes` after them.
+                for spec in &mut earlier.node_groups {
+                    spec.min = None;
+                    spec.max = None;
+                }
+            }
+            *self = Self::new(self.given.over(&settings.flags), earlier, input)?;
+        }
+        if !has_provider && cloud.is_none() {
+            running.memory.forget_groups();
+        }
+        notes.push(format!(
+            "Taken from the running autoscaler: its {}. --from-scratch ignores it.",
+            inherited.join(", ")
+        ));
+        Ok(cloud)
     }
 }
 
@@ -80,17 +156,17 @@ impl Sources {
         let mut input = self.read_files()?;
         let mut replayed = input.capture.take();
         let given = replayed.as_ref().map_or_else(|| given.clone(), |capture| given.over(&capture.flags));
-        let flags = Flags::new(&given)?;
-        let captured_groups = replayed.as_ref().map(|capture| capture.node_groups.clone()).unwrap_or_default();
-        let file = flags.groups_file()?;
-        let specs = groups::merge([captured_groups, input.groups.clone(), file.node_groups]);
-        let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
-        let nodes_per_request = config.scale_up.max_nodes_per_request.take();
-        let captured_headroom = replayed.as_ref().map(|capture| capture.headroom.clone()).unwrap_or_default();
-        config.capacity.headroom = groups::merge_headroom([captured_headroom, input.headroom.clone(), file.headroom]);
-        inventory.notes = flags.warnings(&given);
-        let provider = providers::connect(&flags).await?;
+        let captured = replayed.as_ref().map_or_else(GroupsFile::default, |capture| GroupsFile {
+            node_groups: capture.node_groups.clone(),
+            headroom: capture.headroom.clone(),
+        });
+        let mut setup = Setup::new(given, captured, &input)?;
+        inventory.notes = setup.flags.warnings(&setup.given);
+        let provider = providers::connect(&setup.flags).await?;
 
+        let mut memory = Memory::default();
+        let mut recorded_cloud = replayed.as_mut().and_then(|capture| capture.cloud.take());
+        let flags = &setup.flags;
         let mut namespace = "default".to_owned();
         let names_cluster = flags.kubeconfig.is_some() || flags.context.is_some() || flags.kubernetes.is_some();
         match (&replayed, self.live || names_cluster || !self.has_files()) {
@@ -104,8 +180,12 @@ impl Sources {
                 }
             }
             (None, true) => {
-                let client = connect(&flags).await?;
-                read_cluster(&client, &flags, &mut inventory).await?;
+                let client = connect(flags).await?;
+                if let Some(mut running) = self.running(&client, flags).await {
+                    recorded_cloud = setup.inherit(&mut running, &input, &mut inventory.notes)?;
+                    memory = running.memory;
+                }
+                read_cluster(&client, &setup.flags, &mut inventory).await?;
                 if self.has_files() || inventory.keeps_objects() {
                     read_priority_classes(&client, &mut inventory).await;
                     read_limit_ranges(&client, &mut inventory).await;
@@ -130,8 +210,10 @@ impl Sources {
                 }
                 Some(cloud)
             }
-            None => replayed.as_mut().and_then(|capture| capture.cloud.take()),
+            None => recorded_cloud,
         };
+        let Setup { given, specs, mut config, .. } = setup;
+        let nodes_per_request = config.scale_up.max_nodes_per_request.take();
         let mut capture = inventory.capture();
         (capture.time, capture.flags, capture.node_groups) = (now, given.planning(), specs);
         capture.headroom.clone_from(&config.capacity.headroom);
@@ -140,17 +222,16 @@ impl Sources {
         let (flaws, Inventory { cluster, mut notes, rollouts, .. }) = (inventory.flaws(), inventory);
         notes.extend(flaws);
         let cloud = complete(provided, &mut config, &cluster, &mut notes)?;
-        Ok(World {
-            snapshot: observed(cluster, cloud, now),
-            config,
-            now,
-            notes,
-            namespace,
-            capture,
-            rollouts,
-            nodes_per_request,
-            cloud_error,
-        })
+        let scenario = Scenario { snapshot: observed(cluster, cloud, now), memory, config, now };
+        Ok(World { scenario, notes, namespace, capture, rollouts, nodes_per_request, cloud_error })
+    }
+
+    /// Whoever may not read the status ConfigMap can still simulate, as if no autoscaler ran.
+    async fn running(&self, client: &Client, flags: &Flags) -> Option<Running> {
+        if self.from_scratch {
+            return None;
+        }
+        Running::from_data(&flags.status_config_map(client).read().await.ok()??)
     }
 
     fn read_files(&self) -> Result<Input, manifests::Error> {

@@ -107,6 +107,11 @@ impl Given {
         planning_only(&self.0).collect()
     }
 
+    /// Whether any of those was given, other than the namespace, which only says where the autoscaler is.
+    pub fn changes_plans(&self) -> bool {
+        planning_only(&self.0).any(|(name, _)| name != "namespace")
+    }
+
     /// With the planning flags of `earlier` that were not given again.
     pub fn over(&self, earlier: &BTreeMap<String, Vec<String>>) -> Self {
         Self(planning_only(earlier).chain(self.0.clone()).collect())

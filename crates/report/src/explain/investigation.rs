@@ -40,6 +40,11 @@ impl<'a> Investigation<'a> {
         Some((&kept.node, &kept.why))
     }
 
+    /// For a subject such as `headroom/NAME`. `None` if it asks for no room.
+    pub fn reservation(&self, subject: &str) -> Option<Explanation> {
+        super::explain_reservation(&self.plan, subject)
+    }
+
     /// `None` if there is no such node.
     pub fn node(&self, name: &str) -> Option<Explanation> {
         let mut explanation = explain_node(&self.plan, &self.scenario.snapshot, name)?;

@@ -65,11 +65,11 @@ impl Offer {
                 max: spec.max.unwrap_or(ASSUMED_MAX),
                 price: spec.price.take(),
                 price_estimated: self.is_built_in,
-                read_at: world.now,
+                read_at: world.scenario.now,
                 ..Group::default()
             };
-            world.snapshot.cloud.groups.push(Arc::new(group));
-            world.config.groups.push(spec);
+            world.scenario.snapshot.cloud.groups.push(Arc::new(group));
+            world.scenario.config.groups.push(spec);
         }
     }
 }
@@ -80,7 +80,7 @@ fn label<'s>(offered: &'s GroupSpec, key: &str) -> Option<&'s str> {
 
 /// A group that has no price gets that of its machine type, so that like is compared with like.
 fn price_present_groups(world: &mut World, present: &[GroupStatus], types: &[GroupSpec], is_estimated: bool) {
-    for group in &mut world.snapshot.cloud.groups {
+    for group in &mut world.scenario.snapshot.cloud.groups {
         let status = present.iter().find(|status| status.id == group.id && status.price_estimated);
         let Some(name) = status.and_then(|status| status.template.as_ref()?.node.labels.get(INSTANCE_TYPE)) else {
             continue;

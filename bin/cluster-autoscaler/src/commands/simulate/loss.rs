@@ -42,7 +42,7 @@ pub fn lose(world: &mut World, labels: &[Label]) -> anyhow::Result<Option<f64>> 
         return Ok(None);
     }
     let before = survey(world);
-    let Snapshot { cluster, cloud } = &mut world.snapshot;
+    let Snapshot { cluster, cloud } = &mut world.scenario.snapshot;
     for label in labels {
         check_that_it_occurs(label, cluster, &before.groups)?;
     }
@@ -114,7 +114,7 @@ fn check_that_it_occurs(label: &Label, cluster: &Cluster, groups: &[GroupStatus]
 
 /// The same pods and groups, with no node in any group.
 pub fn without_nodes(world: &World) -> Snapshot {
-    let mut snapshot = world.snapshot.clone();
+    let mut snapshot = world.scenario.snapshot.clone();
     let statuses = survey(world).groups;
     for group in &mut snapshot.cloud.groups {
         let Some(status) = statuses.iter().find(|status| status.id == group.id) else { continue };

@@ -49,6 +49,11 @@ async fn malformed_flags_exit_with_2() {
         ("/cluster-autoscaler apply", "there is no command 'apply'"),
         ("--scan-interval 1s apply", "there is no command 'apply'"),
         ("explain service/web", "write pod/NAME"),
+        ("pause --for=0s", "more than zero"),
+        ("pause --for=tomorrow", "write a number and a unit"),
+        ("retire", "required arguments"),
+        ("retire a-1", "write node/NAME"),
+        ("retire --selector=", "would pick every node"),
     ] {
         fails(line, 2, message).await;
     }
@@ -61,6 +66,7 @@ async fn flags_that_cannot_be_obeyed_exit_with_255() {
         // These get as far as the controller.
         ("./cluster-autoscaler --v=4", "--cloud-provider is missing"),
         ("--leader-elect false --skip-nodes-with-local-storage no", "--cloud-provider is missing"),
+        ("--max-retirement-parallelism=0", "at least 1"),
         ("--cloud-provider=gce", "choose aws, clusterapi"),
         ("--cloud-provider=azure", "Any other cloud needs Cluster API"),
         ("--memory-total=-1:4", "the minimum is negative"),
