@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use model::{Instance, InstanceState, Name};
 
-use super::{Inventory, MatchedGroup};
+use super::{Inventory, MatchedGroup, orders::nodeless_machines};
 use crate::{
     Blame, Memory,
     index::{ByGroup, ByNode},
@@ -104,8 +104,8 @@ fn adopt_lingering_machines(inventory: &Inventory, group: &MatchedGroup, memory:
         None => instance.state == InstanceState::Running && orders.increases.is_empty(),
     };
     // We never delete a protected machine, such as the extra one of a rollout.
-    let due =
-        group.nodeless.iter().copied().filter(|instance| stands(instance) && !instance.protected && was_due(instance));
+    let nodeless = nodeless_machines(inventory, group, deletions).into_iter();
+    let due = nodeless.filter(|instance| !instance.protected && was_due(instance));
     let adopted: Vec<&Instance> = due.take(unexplained).collect();
     for instance in adopted {
         deletions.begin(&instance.id, None, DeletionState::ReplyLost { at: group.reading.at });

@@ -131,7 +131,11 @@ fn registered(group: &MatchedGroup, going: &ByNode<bool>) -> u32 {
 }
 
 /// The listed machines that are not being deleted, and that neither have a Node nor stand for one that is claimed.
-fn nodeless_machines<'a>(inventory: &Inventory, group: &MatchedGroup<'a>, deletions: &Deletions) -> Vec<&'a Instance> {
+pub(super) fn nodeless_machines<'a>(
+    inventory: &Inventory,
+    group: &MatchedGroup<'a>,
+    deletions: &Deletions,
+) -> Vec<&'a Instance> {
     let mut claimed = group.members.iter().filter(|member| inventory.nodes[**member].instance.is_none()).count();
     let mut machines = Vec::new();
     for &instance in &group.nodeless {

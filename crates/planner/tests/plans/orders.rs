@@ -175,6 +175,21 @@ fn a_claimed_node_whose_machine_is_shown_as_being_deleted_leaves_no_order_behind
 }
 
 #[test]
+fn a_claimed_node_that_someone_else_deletes_is_not_mistaken_for_its_sibling() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.config.scale_down.enabled = false;
+    for name in ["going", "staying"] {
+        scene.node("a", name, json!({"spec": {"providerID": format!("other://vm-{name}")}}));
+        scene.group("a").claimed_nodes.push(name.into());
+    }
+    scene.plan();
+    scene.delete_node("a", "going");
+    scene.plan();
+    let plan = scene.plan_after(16 * MINUTE);
+    assert_eq!((plan.failures, plan.repairs), (vec![], vec![]));
+}
+
+#[test]
 fn a_cancellation_that_has_not_shown_is_not_repeated_while_it_might_still_land() {
     let mut scene = Scene::new([group("a", 4, 1.0)]);
     scene.group("a").target = 1;
