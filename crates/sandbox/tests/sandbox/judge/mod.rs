@@ -11,9 +11,10 @@ mod tally;
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
+    sync::Arc,
 };
 
-use model::{Name, Node, Pod, PodState, Role, SafeToEvict, Snapshot, Time};
+use model::{Name, Node, Pod, PodState, Role, SafeToEvict, Snapshot, Time, well_known::DELETION_REQUESTED};
 use planner::{Plan, RemovalCause, Repair, ReplacementStage, Stay};
 use report::{Happening, RemovalFailure};
 use sandbox::{Event, Loss, Request, World, Write};
@@ -37,6 +38,8 @@ pub struct Judge {
     /// When the present doubt about the leadership began. The scenario says that too.
     pub doubt_began: Time,
     pause_began: Time,
+    /// By node: the mark of a requested deletion, if the controller's last write left one.
+    deletion_marks: BTreeMap<Name, Option<Name>>,
     /// When each group's target was last changed by something that the controller did not expect.
     surprises: BTreeMap<Name, Time>,
     /// When the write that the cloud has last carried out was sent.
@@ -85,6 +88,8 @@ impl Judge {
             Event::NodeEdited { before, after, sent } => {
                 self.check_leadership(world, sent);
                 self.check_cordon(before, after);
+                self.deletion_marks
+                    .insert(after.name.clone(), after.annotations.get(DELETION_REQUESTED).map(Name::from));
             }
             Event::NodeDeleted { node, sent } => {
                 self.check_leadership(world, sent);
@@ -160,9 +165,21 @@ impl Judge {
             && plan.removals.is_empty()
             && plan.placements.is_empty()
             && plan.repairs.is_empty();
-        if !is_idle && let Err(fault) = checker::check(snapshot, &world.config, plan) {
+        if !is_idle && let Err(fault) = checker::check(&self.with_own_marks(snapshot), &world.config, plan) {
             self.violate(format!("the checker refuses a plan: {fault}"));
         }
+    }
+
+    /// The controller knows of the deletions that it has requested, also before its watch shows their marks on the
+    /// Nodes. The checker has only the marks to go by, so it is given them as they were written.
+    fn with_own_marks(&self, snapshot: &Snapshot) -> Snapshot {
+        let mut snapshot = snapshot.clone();
+        for (name, node) in Arc::make_mut(&mut snapshot.cluster.nodes) {
+            if let Some(Some(mark)) = self.deletion_marks.get(name) {
+                Arc::make_mut(node).annotations.insert(DELETION_REQUESTED, mark.clone());
+            }
+        }
+        snapshot
     }
 
     fn judge_request(&mut self, world: &World, write: &Write) {
