@@ -13,7 +13,7 @@ use cluster::{BufferController, Client, Events, Lease, LeaseOptions, StatusWrite
 use controller::{Controller, Monitor, Publisher, PublisherOptions};
 use model::Kind;
 use planner::{Config, Memory};
-use provider::Provider;
+use provider::{ExternalExpander, Provider};
 use report::{HISTORY_KEY, History, SETTINGS_KEY, STATE_KEY};
 use tokio::{
     net::TcpListener,
@@ -80,6 +80,7 @@ async fn work(given: &Given, flags: &Flags, duties: &mut Duties) -> anyhow::Resu
     let settings = flags.controller_settings()?;
     let recorded_settings = RecordedSettings::write(given, flags)?;
     let lease_options = flags.lease_options()?;
+    let expander = flags.grpc_expander()?;
     let provider = providers::connect(flags).await?.ok_or_else(|| {
         Invalid(format!("--cloud-provider is missing: choose {}. For the commands, see --help.", providers::names()))
     })?;
@@ -96,7 +97,7 @@ async fn work(given: &Given, flags: &Flags, duties: &mut Duties) -> anyhow::Resu
         config,
         settings,
         recorded_settings,
-        provider,
+        provider, expander,
         client: client.clone(),
         monitor: monitor.clone(),
         store,
@@ -115,6 +116,7 @@ struct Parts {
     settings: controller::Settings,
     recorded_settings: String,
     provider: Arc<dyn Provider>,
+    expander: Option<Arc<dyn ExternalExpander>>,
     client: Client,
     monitor: Arc<Monitor>,
     store: Arc<Store>,
@@ -162,7 +164,7 @@ async fn win_and_lead(
 
 /// Runs the controller. The store must have been listed.
 async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Result<Infallible> {
-    let Parts { config, settings, recorded_settings, provider, client, monitor, store } = parts;
+    let Parts { config, settings, recorded_settings, provider, expander, client, monitor, store } = parts;
     let status = flags.status_config_map(&client);
     store.set_pause(until_answered(|| status.read_pause()).await.unwrap_or_default());
     let mut memory = Memory::default();
@@ -220,7 +222,7 @@ async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Resul
         () = if_any(status_writer.as_ref().map(StatusWriter::died)) => Err(died("the writer of the status")),
         never = if_any(buffers.map(BufferController::run)) => Ok(never),
         _ = pause_follower.join_next() => Err(died("the reader of the pause")),
-        never = controller.run(memory) => Ok(never),
+        never = controller.run_with_expander(memory, expander) => Ok(never),
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::{
 use crate::{
     Observer, Settings,
     answers::Answerer,
+    consultation::Consultant,
     increase::Increaser,
     pause::PauseWatch,
     removal::Remover,
@@ -52,6 +53,7 @@ impl Wakeups {
 }
 
 pub(crate) struct Decider<'a> {
+    pub consultant: &'a Consultant<'a>,
     pub config: &'a Config,
     pub settings: &'a Settings,
     pub state: &'a State<'a>,
@@ -89,6 +91,7 @@ impl Decider<'_> {
             self.state.with_memory(|memory| memory.set_pause(pause));
             let snapshot = self.state.snapshot(self.store.take());
             let plan = self.decide(&snapshot, now, &mut deferrals);
+            self.consultant.start(&plan, &mut work);
             if !self.settings.dry_run {
                 executor.start(&plan, &snapshot, &mut work);
             }

@@ -7,6 +7,7 @@ mod answers;
 mod clock;
 mod cloud;
 mod cloud_cache;
+mod consultation;
 mod decisions;
 mod health;
 mod histograms;
@@ -35,7 +36,7 @@ use model::Time;
 pub use monitor::Monitor;
 pub use observer::Observer;
 use planner::{Config, Memory};
-use provider::Provider;
+use provider::{ExternalExpander, Provider};
 pub use publisher::{Publisher, PublisherOptions};
 pub use server::serve;
 pub use settings::{DrainSettings, Settings};
@@ -44,6 +45,7 @@ use crate::{
     answers::Answerer,
     clock::Clock,
     cloud::CloudAccess,
+    consultation::Consultant,
     decisions::{Decider, Executor, Wakeups},
     increase::Increaser,
     kubernetes::ClusterAccess,
@@ -75,7 +77,16 @@ const NOT_LEADING: &str = "this process is no longer sure that it leads";
 impl Controller {
     /// Runs until it is dropped, which stops all its work. Planning blocks the calling thread, so in production
     /// this is the future of `block_on`, and watches and the Lease run on a worker thread.
-    pub async fn run(mut self, memory: Memory) -> Infallible {
+    pub async fn run(self, memory: Memory) -> Infallible {
+        self.run_with_expander(memory, None).await
+    }
+
+    /// Like [`Controller::run`], with the server for [`planner::Expander::Grpc`].
+    pub async fn run_with_expander(
+        mut self,
+        memory: Memory,
+        expander: Option<Arc<dyn ExternalExpander>>,
+    ) -> Infallible {
         self.config.evictions = self.settings.drain.eviction_rules();
         let config = &self.config;
         let settings = &self.settings;
@@ -100,6 +111,7 @@ impl Controller {
             answerer: Answerer::new(cluster),
         };
         let scanner = Scanner { interval: config.scan_interval, settings, state, store, cloud, wakeups, observer };
-        Decider { config, settings, state, store, pause, wakeups, observer }.run(&scanner, &executor).await
+        let consultant = &Consultant::new(expander.as_deref(), state, wakeups);
+        Decider { consultant, config, settings, state, store, pause, wakeups, observer }.run(&scanner, &executor).await
     }
 }

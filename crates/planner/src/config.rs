@@ -210,6 +210,8 @@ pub enum Expander {
     Price,
     Priority,
     Random,
+    /// A server is asked between decisions: see [`crate::Question`].
+    Grpc,
 }
 
 impl FromStr for Expander {
@@ -224,8 +226,9 @@ impl FromStr for Expander {
             "price" => Self::Price,
             "priority" => Self::Priority,
             "random" => Self::Random,
+            "grpc" => Self::Grpc,
             _ => {
-                let known = "least-cost, least-waste, least-nodes, most-pods, price, priority and random";
+                let known = "least-cost, least-waste, least-nodes, most-pods, price, priority, grpc and random";
                 return Err(format!("{name:?} is not an expander: there are {known}"));
             }
         })

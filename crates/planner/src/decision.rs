@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use model::{Name, Snapshot, Time};
 
 use crate::{
-    Config, Memory, Plan, Removal, ReplacementStatus, Retirement, Retiring, ScaleUp, ScaleUpFailure, Survey,
+    Config, Expander, Memory, Plan, Removal, ReplacementStatus, Retirement, Retiring, ScaleUp, ScaleUpFailure, Survey,
     demand::Demand,
     disruption::{Disruption, Pacing, Screening, plan_drain_in},
     memory::ReplacementMemory,
@@ -62,15 +62,17 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     let snapshot = steering::hide_own_nominations(snapshot, memory, config);
     let mut observed = reconcile(&snapshot, memory, config, now);
     let failures = std::mem::take(&mut observed.failures);
-    let view = View::new(observed, memory);
+    let mut view = View::new(observed, memory);
+    let is_held = awaits_expander(&view, effort);
+    if is_held {
+        view.hold_purchases();
+    }
     let demand = Demand::of(&view);
 
     let mut world = LazyWorld::new(&view, &demand);
-    reserve::claim_orders(&demand, &mut world);
-    let mut growth = scale_up::decide(&view, &demand, &mut world, effort);
-    let mut reserves = reserve::decide(&view, &demand, &mut world, &mut growth, effort);
+    let (mut growth, mut reserves) = grow(&view, &demand, &mut world, effort);
     let mut shrinkage = None;
-    if effort.searches_after(&growth) {
+    if !is_held && effort.searches_after(&growth) {
         shrinkage = replace_and_scale_down(&view, &demand, &mut world, &growth, effort.stop_search);
     }
     drop(world);
@@ -81,11 +83,31 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     let plan = assemble(&view, failures, demand, growth, reserves, shrinkage);
     growth_notes.store(memory);
     reserve_notes.store(memory);
+    memory.advice.conclude(is_held, config.scan_interval, now);
     memory.steered = steering::remember(&plan.nominations);
     if let Some(notes) = search_notes {
         notes.store(memory);
     }
     plan
+}
+
+/// The two phases that buy for the demand.
+fn grow<'a>(view: &View<'a>, demand: &Demand, world: &mut LazyWorld<'a>, effort: &Effort) -> (Growth, Reserves) {
+    reserve::claim_orders(demand, world);
+    let mut growth = scale_up::decide(view, demand, world, effort);
+    let reserves = reserve::decide(view, demand, world, &mut growth, effort);
+    (growth, reserves)
+}
+
+/// Buys on trial, to see whether that comes to a choice that the `grpc` expander's server has yet to make.
+fn awaits_expander<'a>(view: &'a View<'a>, effort: &Effort) -> bool {
+    let is_asked = view.config.scale_up.expanders.contains(&Expander::Grpc) && !view.config.skip_waiting;
+    if !is_asked || !view.memory.advice.may_hold(view.now) {
+        return false;
+    }
+    let demand = Demand::of(view);
+    grow(view, &demand, &mut LazyWorld::new(view, &demand), effort);
+    view.question.borrow().as_ref().is_some_and(|question| question.holds_purchases)
 }
 
 /// What the search for nodes to remove or replace decided.
@@ -177,6 +199,7 @@ fn assemble(
         reservations: reserves.statuses,
         status_updates: reserves.updates.into_iter().chain(quotas::updates(view)).collect(),
         outdated_requests: reserves.outdated,
+        question: view.question.take(),
         ..Plan::default()
     };
     plan.cluster.priority_problems = growth.priority_problems;

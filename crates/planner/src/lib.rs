@@ -60,7 +60,7 @@ pub use disruption::{
     Drain, EvictionRules, PodEviction, PriorityBand, eviction_order, holds_node, is_last_ready, must_end_first,
     plan_drain, plan_drain_in, recheck, recheck_deletion, uses_volumes,
 };
-pub use memory::{Answer, Blame, Memory};
+pub use memory::{Answer, Blame, Memory, Question};
 pub use plan::{
     Backoff, ClusterStatus, Cost, Futility, GroupReason, GroupStatus, Host, Ignored, NodeCounts, Nomination, Placement,
     Plan, PodRef, Removal, RemovalCause, Repair, Replacement, ReplacementStage, ReplacementStatus, ScaleUp,

@@ -31,6 +31,9 @@ pub struct Plan {
     /// The ProvisioningRequests that ended long ago, and are to be deleted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outdated_requests: Vec<model::ObjectRef>,
+    /// For the `grpc` expander's server.
+    #[serde(skip)]
+    pub question: Option<crate::Question>,
     /// `None` if this decision did not search for unneeded nodes, so that the last survey still stands.
     pub survey: Option<Survey>,
     /// The nodes whose removal begins now.

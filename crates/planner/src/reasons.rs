@@ -20,7 +20,7 @@ pub enum Halt {
 impl NoScaleUp {
     /// Whether one of the next decisions will find otherwise, with nobody's help.
     pub fn passes_shortly(&self) -> bool {
-        matches!(self, Self::Skipped(Skip::AwaitingCloud | Skip::RequestFull { .. }))
+        matches!(self, Self::Skipped(Skip::AwaitingCloud | Skip::AwaitingExpander | Skip::RequestFull { .. }))
     }
 }
 
@@ -50,6 +50,10 @@ pub enum Skip {
     },
     /// The outcome of a request is not known yet, or the cloud has asked for a pause.
     AwaitingCloud,
+    /// The `grpc` expander's server is being asked.
+    AwaitingExpander,
+    /// That server has answered that nothing is to be bought.
+    DeclinedByExpander,
     MaxSize {
         max: u32,
     },

@@ -19,6 +19,13 @@ pub use histogram::Histogram;
 use model::{Cloud, Name, Node};
 pub use settings::{ConfigError, Settings, read_config, read_text};
 
+/// A server that picks the groups to grow.
+#[async_trait]
+pub trait ExternalExpander: Send + Sync {
+    /// The groups that it prefers. None means that nothing is to be bought. The call has a deadline of its own.
+    async fn best_options(&self, question: &model::ExpanderQuestion) -> Result<Vec<Name>>;
+}
+
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// Reads every group, and changes nothing. `nodes` are all the cluster's Nodes, for providers that must match

@@ -82,7 +82,7 @@ fn cluster(plan: &Plan) -> impl Iterator<Item = Cause> {
     let stopped = plan.groups.iter().filter_map(|group| {
         let (skip, id) = (group.skip.as_ref()?, &group.id);
         let level = match skip {
-            Skip::Paused { .. } | Skip::Halted { .. } | Skip::AwaitingCloud | Skip::RequestFull { .. } => return None,
+            Skip::Paused { .. } | Skip::Halted { .. } | Skip::AwaitingCloud | Skip::AwaitingExpander | Skip::RequestFull { .. } => return None,
             Skip::MaxSize { .. } | Skip::Limits { .. } | Skip::Locked { .. } => Level::Info,
             _ => Level::Warn,
         };
@@ -92,8 +92,14 @@ fn cluster(plan: &Plan) -> impl Iterator<Item = Cause> {
     warnings.map(|why| cause(Level::Warn, why.to_string())).chain(known).chain(outside).chain(stopped)
 }
 
+/// That comes before every purchase, and lasts a moment.
+fn awaits_expander(reasons: &[planner::GroupReason]) -> bool {
+    reasons.iter().any(|reason| reason.why == NoScaleUp::Skipped(Skip::AwaitingExpander))
+}
+
 fn pods(plan: &Plan) -> impl Iterator<Item = Cause> {
-    plan.unschedulable.iter().take(FOLLOWED).map(|class| {
+    let stuck = plan.unschedulable.iter().filter(|class| !awaits_expander(&class.reasons));
+    stuck.take(FOLLOWED).map(|class| {
         let reasons = words::unschedulable(class, 4).iter().map(|why| format!(" | {why}")).collect::<String>();
         let key = class.reasons.iter().take(FOLLOWED).map(|reason| match &reason.why {
             NoScaleUp::Skipped(skip) => format!("{:?}", std::mem::discriminant(skip)),
@@ -107,12 +113,13 @@ fn pods(plan: &Plan) -> impl Iterator<Item = Cause> {
 /// A reservation is news when its phase changes, when it has all its room, and when something stands in its way.
 fn reservations(plan: &Plan) -> Vec<Cause> {
     let mut causes = Vec::new();
-    for it in plan.reservations.iter().take(FOLLOWED) {
+    for it in plan.reservations.iter().filter(|it| !awaits_expander(&it.obstacles)).take(FOLLOWED) {
         let text = words::reservation(it).iter().map(ToString::to_string).collect::<Vec<_>>().join(" | ");
         let key = format!("{} {:?} {} {}", it.subject, it.phase, it.ready == it.wanted, it.obstacles.len());
         causes.push((key, Line::new(Level::Info, text)));
     }
-    for it in plan.ignored.iter().filter(|it| matches!(it.why, IgnoreReason::GangDoesNotFit { .. })).take(FOLLOWED) {
+    let is_short = |why: &IgnoreReason| matches!(why, IgnoreReason::GangDoesNotFit { shortage, .. } if !awaits_expander(&shortage.obstacles));
+    for it in plan.ignored.iter().filter(|it| is_short(&it.why)).take(FOLLOWED) {
         causes.push(cause(Level::Info, format!("no node is bought for a pod: {}", words::ignored(&it.why))));
     }
     causes

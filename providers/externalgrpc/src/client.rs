@@ -246,7 +246,7 @@ fn causes(error: &Cause) -> impl Iterator<Item = &Cause> {
     std::iter::successors(Some(error), |error| (*error).source())
 }
 
-fn root_cause(error: &Cause) -> String {
+pub fn root_cause(error: &Cause) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }
 

@@ -8,6 +8,7 @@ mod address;
 mod client;
 mod config;
 mod details;
+pub mod expander;
 mod listing;
 mod membership;
 mod options;

@@ -41,7 +41,9 @@ macro_rules! messages {
     )*};
 }
 
-type TextMap = BTreeMap<String, String>;
+pub(crate) use messages;
+
+pub(crate) type TextMap = BTreeMap<String, String>;
 
 messages! {
     /// A request that names a group.
@@ -190,6 +192,6 @@ impl From<&model::Node> for NodeRef {
     }
 }
 
-fn text_map(labels: &model::Labels) -> TextMap {
+pub(crate) fn text_map(labels: &model::Labels) -> TextMap {
     labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }

@@ -86,8 +86,12 @@ flags! {
     }
     "Scale-up", plans: true {
         /// How groups are chosen. A chain, separated by commas, of least-cost, least-waste, least-nodes, most-pods,
-        /// price, priority and random. `grpc` is left out with a warning.
+        /// price, priority, grpc and random.
         expander: String = "least-cost",
+        /// The `host:port` of the `grpc` expander's server.
+        grpc_expander_url: String = "",
+        /// The PEM file that this server's certificate is checked against.
+        grpc_expander_cert: Option<PathBuf> = "",
         /// Spread new nodes over groups that are alike.
         balance_similar_node_groups: bool = "false",
         /// Groups are alike if these labels are equal. Nothing else is compared.

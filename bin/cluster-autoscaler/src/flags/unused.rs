@@ -31,10 +31,6 @@ unused! {
         debugging_snapshot_enabled: bool = "false",
         /// ResourceClaims are not simulated, whichever way it is set.
         enable_dynamic_resource_allocation: bool = "true",
-        /// No expander is called over gRPC.
-        grpc_expander_cert: String = "",
-        /// No expander is called over gRPC.
-        grpc_expander_url: String = "",
         /// The metric node_removal_latency_seconds is not exported.
         node_removal_latency_tracking_enabled: bool = "false",
         /// The file is not read: the filters of the default scheduler are simulated.

@@ -65,6 +65,11 @@ impl Flags {
         self.expander.split(',').map(str::trim)
     }
 
+    pub(super) fn asks_grpc_expander(&self) -> bool {
+        let is_in_chain = self.expander_names().take_while(|name| *name != "random").any(|name| name == "grpc");
+        is_in_chain && !self.grpc_expander_url.is_empty() && self.grpc_expander_cert.is_some()
+    }
+
     fn pod_config(&self) -> Result<PodConfig, Invalid> {
         let (allowed, bypassed) = (&self.allowed_scheduler_names.0, &self.bypassed_scheduler_names.0);
         if let Some(name) = bypassed.iter().find(|name| !allowed.is_empty() && !allowed.contains(name)) {
@@ -137,7 +142,7 @@ impl Flags {
 
     fn expanders(&self) -> Result<Vec<Expander>, String> {
         let mut chain = Vec::new();
-        for name in self.expander_names().filter(|name| *name != "grpc") {
+        for name in self.expander_names().filter(|name| *name != "grpc" || self.asks_grpc_expander()) {
             let expander = name.parse()?;
             if chain.contains(&expander) {
                 return Err(format!("{name} is there twice"));

@@ -1,10 +1,11 @@
 //! The flags that say what to connect to, and how plans are carried out.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
 use cluster::{Client, Connection, EventOptions, LeaseOptions, RateLimit, Scope, StatusConfigMap};
 use controller::{DrainSettings, HealthLimits};
 use model::GroupOptions;
+use provider::{ConfigError, ExternalExpander};
 
 use super::{Invalid, limit};
 use crate::flags::{Flags, Given};
@@ -16,8 +17,9 @@ impl Flags {
     /// What the flags ask for that will not happen.
     pub fn warnings(&self, given: &Given) -> Vec<String> {
         let mut warnings: Vec<String> = given.unsupported().collect();
-        if self.expander_names().any(|name| name == "grpc") {
-            warnings.push("The grpc expander is not supported. It is left out of --expander.".to_owned());
+        if self.expander_names().any(|name| name == "grpc") && !self.asks_grpc_expander() {
+            let needs = "needs --grpc-expander-url and --grpc-expander-cert, and cannot follow random";
+            warnings.push(format!("The grpc expander {needs}. It is left out of --expander."));
         }
         let lock = self.leader_elect_resource_lock.as_str();
         if self.leader_elect && OLDER_LOCKS.contains(&lock) {
@@ -45,6 +47,12 @@ impl Flags {
     pub fn scope(&self) -> Scope {
         let priority_namespace = self.expander_names().any(|n| n == "priority").then(|| self.namespace.clone());
         Scope { priority_namespace, extras: self.extra_kinds() }
+    }
+
+    /// `None` if no server is asked. Nothing is dialled yet.
+    pub fn grpc_expander(&self) -> Result<Option<Arc<dyn ExternalExpander>>, ConfigError> {
+        let cert = self.grpc_expander_cert.as_ref().filter(|_| self.asks_grpc_expander());
+        cert.map(|cert| provider_externalgrpc::expander::connect(&self.grpc_expander_url, cert)).transpose()
     }
 
     pub fn provider_settings(&self) -> Result<provider::Settings, Invalid> {

@@ -86,7 +86,7 @@ fn limits_and_bands_are_read() {
 }
 
 #[test]
-fn the_grpc_expander_is_dropped_with_a_warning() {
+fn without_a_server_the_grpc_expander_is_dropped_with_a_warning() {
     let line = "--expander=priority,grpc,random";
     assert_eq!(config(line).scale_up.expanders, [Expander::Priority, Expander::Random]);
     assert!(flags(line).warnings(&given(line))[0].contains("grpc"));

@@ -1,5 +1,7 @@
 //! ProvisioningRequests, CapacityBuffers and CapacityQuotas on a real API server, under the chart's role.
 
+use std::{env, fs, path::Path};
+
 use provider_testkit::in_memory::{GROUP_LABEL, group};
 use serde_json::{Value, json};
 use testbed::{ControlPlane, objects, path_of, until, until_equal, until_some};
@@ -24,7 +26,7 @@ pub async fn flags_with_role(scene: &Scene, switches: &[&str]) -> Vec<String> {
 }
 
 /// A CRD that takes any fields.
-pub async fn define(plane: &ControlPlane, kind: &str, version: &str, scope: &str) {
+async fn define(plane: &ControlPlane, kind: &str, version: &str, scope: &str) {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
@@ -39,6 +41,26 @@ pub async fn define(plane: &ControlPlane, kind: &str, version: &str, scope: &str
     until(&name, async || plane.call("GET", &path, None).await.0 == 200).await;
 }
 
+pub fn read_objects(path: &Path) -> Vec<Value> {
+    let text = fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    serde_saphyr::from_multiple(&text).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// Installs the CRDs that are in a folder's files.
+pub async fn define_all(plane: &ControlPlane, folder: &Path) {
+    let files = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display())).flatten();
+    let objects = files.filter(|file| file.path().is_file()).flat_map(|file| read_objects(&file.path()));
+    for definition in objects.filter(|object| object["kind"] == "CustomResourceDefinition") {
+        let path = path_of(&plane.create(&definition).await);
+        reaches(plane, &path, "Established=True/InitialNamesAccepted").await;
+    }
+}
+
+pub async fn define_as_upstream(plane: &ControlPlane) {
+    let folder = env::var_os("AUTOSCALER_CRDS").expect("set AUTOSCALER_CRDS: see docs/capacity.md");
+    define_all(plane, Path::new(&folder)).await;
+}
+
 /// Returns its path.
 async fn create(plane: &ControlPlane, version: &str, kind: &str, name: &str, spec: Value) -> String {
     let object = objects::namespaced(&format!("{GROUP}/{version}"), kind, name, json!({"spec": spec}));
@@ -46,7 +68,7 @@ async fn create(plane: &ControlPlane, version: &str, kind: &str, name: &str, spe
 }
 
 /// Waits for a condition, written `Type=Value/Reason`, and returns its message.
-async fn reaches(plane: &ControlPlane, path: &str, wanted: &str) -> String {
+pub async fn reaches(plane: &ControlPlane, path: &str, wanted: &str) -> String {
     until_some(&format!("{wanted} on {path}"), async || {
         let object = plane.get(path).await;
         let text = |condition: &Value, field: &str| condition[field].as_str().unwrap_or_default().to_owned();
@@ -159,4 +181,33 @@ async fn buffers_follow_their_workload_admission_and_resource_quotas() {
     reaches(plane, &limited, "Provisioning=True/FakePodsInjected").await;
     scene.settles(1, 0).await;
     assert!(!autoscaler.log().contains("forbidden") && !autoscaler.log().contains("may not"), "{}", autoscaler.log());
+}
+
+#[tokio::test]
+#[ignore = "needs upstream's CRDs in AUTOSCALER_CRDS"]
+async fn upstreams_crds_take_the_status_of_buffers_and_quotas() {
+    let scene = Scene::start([group("a", 0, 9)]).await;
+    let plane = &scene.plane;
+    let switches =
+        ["capacity-buffer-controller-enabled", "capacity-buffer-pod-injection-enabled", "capacity-quotas-enabled"];
+    let flags = flags_with_role(&scene, &switches).await;
+    define_as_upstream(plane).await;
+    let limits = json!({"spec": {"limits": {"resources": {"cpu": 8, "memory": "1Ti"}}}});
+    let quota = objects::cluster_wide(&format!("{GROUP}/v1alpha1"), "CapacityQuota", "cores", limits);
+    let quota = path_of(&plane.create(&quota).await);
+    let spec = json!({"podTemplateRef": {"name": "worker"}, "replicas": 3});
+    let buffer = create(plane, "v1beta1", "CapacityBuffer", "spare", spec).await;
+    let autoscaler = Autoscaler::start(plane, &flags, &[]);
+
+    reaches(plane, &buffer, "ReadyForProvisioning=False/error").await;
+    let template = json!({"template": objects::pod_template("job", "3", "1Gi")});
+    plane.create(&objects::namespaced("v1", "PodTemplate", "worker", template)).await;
+    reaches(plane, &buffer, "Provisioning=True/FakePodsInjected").await;
+    scene.settles(2, 0).await;
+    let used = async || plane.get(&quota).await["status"]["used"]["resources"]["cpu"].take();
+    until_equal("the quota's use", json!("8"), used).await;
+    let is_told =
+        async || plane.events("NotTriggerScaleUp").await.iter().any(|text| text.contains("CapacityQuota cores"));
+    until("an event on the buffer", is_told).await;
+    assert!(!autoscaler.log().contains("cannot write"), "{}", autoscaler.log());
 }

@@ -7,10 +7,12 @@ mod clusterapi;
 mod commands;
 mod credentials;
 mod externalgrpc;
+mod grpc_expander;
 mod harness;
 #[cfg(test)]
 mod hetzner;
 mod kce;
+mod kueue;
 mod magnum;
 mod published_roles;
 mod real_programs;

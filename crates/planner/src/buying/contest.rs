@@ -1,6 +1,7 @@
 //! What the expanders know about each group from one round to the next, so that a round need not try them all again.
 
 use model::Resources;
+use simulator::PodId;
 
 use super::queue::Queue;
 use crate::index::{ByGroup, GroupIdx};
@@ -15,6 +16,8 @@ pub(super) struct Trial {
     pub machines: u32,
     pub pods: f64,
     pub requests: Resources,
+    /// The pods on those machines. A guess has none.
+    pub seated: Vec<PodId>,
 }
 
 pub(super) struct Contest {

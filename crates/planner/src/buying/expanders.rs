@@ -44,6 +44,7 @@ impl Buyer<'_, '_> {
                         let priorities = priorities.get_or_insert_with(|| Priorities::read(self.view));
                         priorities.narrow(self.view, &mut options, &mut self.priority_problems);
                     }
+                    Expander::Grpc => self.narrow_by_advice(queue, &mut options, &mut contest),
                     Expander::Random => options = vec![options[random.usize(..options.len())]],
                     _ if options.len() > 1 => options = self.best_by(*step, queue, &options, &mut contest),
                     _ => {}
@@ -68,7 +69,7 @@ impl Buyer<'_, '_> {
     }
 
     /// Packs into one group, and undoes that. `None` if it opens no machine.
-    fn trial(&mut self, queue: &Queue, group: GroupIdx, contest: &mut Contest) -> Option<Trial> {
+    pub(super) fn trial(&mut self, queue: &Queue, group: GroupIdx, contest: &mut Contest) -> Option<Trial> {
         let mark = self.sim.mark();
         let allowance = self.allowance.clone();
         let choices_before = self.choices.len();
@@ -79,10 +80,12 @@ impl Buyer<'_, '_> {
 
         let opened = self.layout.machines.len() - machines_before;
         let first_opened = self.machine_node(machines_before);
-        let mut trial = Trial { machines: opened as u32, pods: 0.0, requests: Resources::default() };
+        let mut trial =
+            Trial { machines: opened as u32, pods: 0.0, requests: Resources::default(), seated: Vec::new() };
         for seat in self.layout.seats[seated_before..].iter().filter(|seat| seat.node >= first_opened) {
             trial.requests.add(&self.sim.pod(seat.pod).class.requests);
             trial.pods += 1.0;
+            trial.seated.push(seat.pod);
         }
 
         self.sim.rollback(mark);
@@ -112,7 +115,7 @@ impl Buyer<'_, '_> {
         let share = f64::from(machines) / needed;
         let requests = self.sim.resources().iter().zip(&wanted).map(|(name, wanted)| (*name, (wanted * share) as i64));
         let requests: Resources = requests.collect();
-        Trial { machines, pods: requests.get(PODS) as f64, requests }
+        Trial { machines, pods: requests.get(PODS) as f64, requests, seated: Vec::new() }
     }
 
     /// Makes the trials that are missing, most promising first, for as long as there is work and time for them.
@@ -178,7 +181,7 @@ impl Buyer<'_, '_> {
                 let unfitness = self.unfitness(&capacity, machines);
                 unfitness * (machines * group.price + small_pod) / (price(&trial.requests) + small_pod)
             }
-            Expander::LeastCost | Expander::Priority | Expander::Random => 0.0,
+            Expander::LeastCost | Expander::Priority | Expander::Random | Expander::Grpc => 0.0,
         }
     }
 

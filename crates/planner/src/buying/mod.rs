@@ -6,12 +6,13 @@
 //! | File | Its passes |
 //! |---|---|
 //! | `strategy` | Runs the greedy pass, and again in other ways where the first answer has a known weakness. |
-//! | `expanders`, `contest`, `priority` | Which groups the greedy pass may use next. |
+//! | `expanders`, `contest`, `priority`, `advice` | Which groups the greedy pass may use next. |
 //! | `greedy` | Seats pods, and opens machines. |
 //! | `repack`, `balance` | Propose a cheaper layout, and one that is shared among similar groups. |
 //! | `rehearsal` | Prefers a plainer mix where that ends cheaper under the real scheduler. |
 //! | `layout` | Replays, trims and adopts layouts. |
 
+mod advice;
 mod allowance;
 mod balance;
 mod bars;

@@ -24,8 +24,8 @@ impl Buyer<'_, '_> {
             return;
         }
         self.retry_without_short_groups(pods, &open, expanders, &before);
-        // The priority expander's order stands, whatever it costs.
-        if !expanders.contains(&Expander::Priority) {
+        // What the priority expander or a server prefers stands, whatever it costs.
+        if !expanders.iter().any(|step| matches!(step, Expander::Priority | Expander::Grpc)) {
             self.retry_with_roomy_groups(pods, &open, expanders, &before);
         }
     }

@@ -4,6 +4,7 @@
 //! carries a plan out reports each step ([`reports`]). And the other phases return notes, such as timers, which
 //! [`crate::decision`] stores. Safety does not rest on it, but on the marks on Nodes and on the cloud.
 
+mod advice;
 mod boots;
 mod deletion;
 mod format;
@@ -21,6 +22,8 @@ mod successors;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use advice::Advice;
+pub use advice::Question;
 pub(crate) use boots::{BootEvidence, Boots};
 pub(crate) use deletion::{
     Deletion, DeletionEvent, DeletionEvidence, DeletionState, Deletions, MachineSight, NodeSight,
@@ -72,6 +75,8 @@ saved_structs! {
         replacements: ReplacementMemory,
         #[serde(skip)]
         requests: RequestsMemory,
+        #[serde(skip)]
+        advice: Advice,
         /// The operator's pause, as the controller last saw it. The annotation has the last word after a restart.
         pause: Option<Pause>,
     }

@@ -61,7 +61,7 @@ fn reason(view: &View, sim: &mut Simulator, pod: PodId, index: GroupIdx, skip: O
         }
         return Some(NoScaleUp::Refused(refusal));
     }
-    skip.cloned().map(NoScaleUp::Skipped)
+    skip.cloned().or_else(|| view.declined(index)).map(NoScaleUp::Skipped)
 }
 
 fn shortfalls_on_new(sim: &Simulator, pod: PodId, group: GroupIdx) -> Vec<Shortfall> {

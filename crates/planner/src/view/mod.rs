@@ -3,7 +3,7 @@
 mod health;
 mod prices;
 
-use std::{rc::Rc, sync::LazyLock};
+use std::{cell::RefCell, rc::Rc, sync::LazyLock};
 
 use model::{
     Cloud, Cluster, Group, Instance, Name, Node, Pause, Time,
@@ -33,6 +33,8 @@ pub(crate) struct View<'a> {
     /// What turns an [`estimate`] into the unit of the real prices.
     pub price_scale: f64,
     pub quotas: Rc<[QuotaLimit]>,
+    /// The one thing that phases write: what buying would like to ask the `grpc` expander.
+    pub question: RefCell<Option<crate::Question>>,
 }
 
 pub(crate) struct NodeView<'a> {
@@ -107,7 +109,30 @@ impl<'a> View<'a> {
             });
         }
         let quotas = QuotaLimit::all(cluster, config).into();
-        Self { cluster, cloud, config, memory, now, nodes, groups: views, halt, quotas, price_scale: prices.scale }
+        Self {
+            cluster,
+            cloud,
+            config,
+            memory,
+            now,
+            nodes,
+            groups: views,
+            halt,
+            quotas,
+            question: RefCell::default(),
+            price_scale: prices.scale,
+        }
+    }
+
+    /// Keeps every group from growing in this decision.
+    pub(crate) fn hold_purchases(&mut self) {
+        for group in &mut self.groups {
+            group.skip.get_or_insert(Skip::AwaitingExpander);
+        }
+    }
+
+    pub(crate) fn declined(&self, group: GroupIdx) -> Option<Skip> {
+        self.memory.advice.declines(self.groups[group].id()).then_some(Skip::DeclinedByExpander)
     }
 
     /// The operator's pause, while it holds.

@@ -5,6 +5,7 @@ mod calm;
 mod choosing;
 mod evictions;
 mod gangs;
+mod grpc_expander;
 mod headroom;
 mod jobs;
 mod never_preempting;

@@ -39,6 +39,10 @@ pub fn skip(skip: &Skip) -> Why {
             Why::new(format!("in backoff until {} after a failed scale-up: {}", moment(*until), coded(code, message)))
                 .fix("wait, mend that in the cloud, or add another group that the pods fit")
         }
+        Skip::AwaitingExpander => Why::new("waiting for the grpc expander to choose a group"),
+        Skip::DeclinedByExpander => {
+            Why::new("the grpc expander has chosen no group").fix("see why its server answers with no option")
+        }
         Skip::AwaitingCloud => Why::new("waiting for the cloud to settle the last request"),
         Skip::MaxSize { max } => {
             Why::new(format!("it has reached its maximum of {}", counted(max, "node"))).fix("raise the group's maximum")

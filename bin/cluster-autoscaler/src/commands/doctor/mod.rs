@@ -37,6 +37,7 @@ impl Doctor {
         let config = flags.whole_config()?;
         flags.controller_settings()?;
         flags.lease_options()?;
+        flags.grpc_expander()?;
         let mut findings = Findings::default();
         for warning in flags.warnings(given) {
             findings.warn(warning, "Remove it from the flags.");
