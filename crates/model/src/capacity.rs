@@ -23,6 +23,13 @@ pub struct ObjectRef {
     pub uid: Name,
 }
 
+impl ObjectRef {
+    /// As commands name it: `capacitybuffer/NAMESPACE/NAME`.
+    pub fn subject(&self) -> String {
+        format!("{}/{}", self.kind.name().to_lowercase(), self.key)
+    }
+}
+
 /// An entry of `status.conditions`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::{GroupReason, Host};
 
 /// What room is reserved for. Earlier purposes come first to the room that there is, and real pods before all.
+/// The last two are seated together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Purpose {
@@ -180,6 +181,12 @@ impl Finding {
             Self::QuotaNotCounted => ("Reconciled", false, "ReconciliationFailed"),
         };
         ConditionWords { name, is_true, reason }
+    }
+
+    /// Whether the object does not get what it asks for.
+    pub fn is_refusal(&self) -> bool {
+        let words = self.condition();
+        words.name == FAILED || !(words.is_true || matches!(self, Self::MachinesOrdered | Self::BufferEmpty))
     }
 
     /// Whether these conditions say it already.

@@ -36,6 +36,8 @@ pub(crate) struct Document<'a> {
     ignored: Vec<AboutPod<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     reservations: &'a [planner::ReservationStatus],
+    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    turned_down: std::collections::BTreeMap<String, String>,
     consolidation: Option<&'a ReplacementStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retirement: Option<&'a Retirement>,
@@ -154,6 +156,7 @@ impl Simulation<'_> {
             unschedulable: unschedulable.collect(),
             ignored: ignored.collect(),
             reservations: &plan.reservations,
+            turned_down: words::turned_down(plan).into_iter().collect(),
             consolidation: plan.replacement.as_ref(),
             retirement: plan.retirement.as_ref(),
             retiring: &plan.retiring,

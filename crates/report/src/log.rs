@@ -82,7 +82,11 @@ fn cluster(plan: &Plan) -> impl Iterator<Item = Cause> {
     let stopped = plan.groups.iter().filter_map(|group| {
         let (skip, id) = (group.skip.as_ref()?, &group.id);
         let level = match skip {
-            Skip::Paused { .. } | Skip::Halted { .. } | Skip::AwaitingCloud | Skip::AwaitingExpander | Skip::RequestFull { .. } => return None,
+            Skip::Paused { .. }
+            | Skip::Halted { .. }
+            | Skip::AwaitingCloud
+            | Skip::AwaitingExpander
+            | Skip::RequestFull { .. } => return None,
             Skip::MaxSize { .. } | Skip::Limits { .. } | Skip::Locked { .. } => Level::Info,
             _ => Level::Warn,
         };

@@ -29,6 +29,9 @@ impl Simulation<'_> {
             page.line(2, Tone::Plain, &format!("{} {}", it.subject, words::reservation_verdict(it)));
             page.reasons(4, &words::obstacles(&it.obstacles).collect::<Vec<_>>());
         });
+        section(&mut page, "Turned down", words::turned_down(plan).iter(), |page, (subject, cause)| {
+            page.line(2, Tone::Bad, &format!("{subject}: {cause}"));
+        });
         if let Some(status) = &plan.replacement {
             page.heading("Consolidate");
             page.line(2, Tone::Notable, &format!("replace {}", words::replacement(&status.replacement)));

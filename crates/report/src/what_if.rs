@@ -42,8 +42,8 @@ struct Machines<'a> {
 
 #[derive(Serialize)]
 pub(crate) struct Section {
-    title: &'static str,
-    lines: Vec<String>,
+    pub title: &'static str,
+    pub lines: Vec<String>,
 }
 
 #[derive(Serialize)]

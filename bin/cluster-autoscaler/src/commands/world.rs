@@ -221,6 +221,7 @@ impl Sources {
 
         let (flaws, Inventory { cluster, mut notes, rollouts, .. }) = (inventory.flaws(), inventory);
         notes.extend(flaws);
+        notes.extend(ignored_kinds(&cluster, &config));
         let cloud = complete(provided, &mut config, &cluster, &mut notes)?;
         let scenario = Scenario { snapshot: observed(cluster, cloud, now), memory, config, now };
         Ok(World { scenario, notes, namespace, capture, rollouts, nodes_per_request, cloud_error })
@@ -311,4 +312,20 @@ fn complete(
     };
     let gpu_label = (!config.limits.gpus.is_empty()).then(|| GPU_MODEL_LABEL.into());
     Ok(Cloud { groups: groups.into_iter().map(Arc::new).collect(), gpu_label, ..Cloud::default() })
+}
+
+/// A note for each kind that files hold, and that plays no part without its flag.
+fn ignored_kinds(cluster: &Cluster, config: &Config) -> impl Iterator<Item = String> {
+    let capacity = &config.capacity;
+    let kinds = [
+        (
+            !cluster.requests.is_empty() && capacity.requests.is_none(),
+            "ProvisioningRequests",
+            "enable-provisioning-requests",
+        ),
+        (!cluster.buffers.is_empty() && !capacity.buffers, "CapacityBuffers", "capacity-buffer-pod-injection-enabled"),
+        (!cluster.quotas.is_empty() && !capacity.quotas, "CapacityQuotas", "capacity-quotas-enabled"),
+    ];
+    let ignored = kinds.into_iter().filter(|(is_ignored, ..)| *is_ignored);
+    ignored.map(|(_, kind, flag)| format!("{kind} are ignored without --{flag}."))
 }

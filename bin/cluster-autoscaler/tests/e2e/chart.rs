@@ -146,3 +146,15 @@ async fn bad_values_are_refused_and_odd_ones_stay_text() {
     assert_eq!(of_kind("ServiceMonitor")["metadata"]["labels"]["team"], "a");
     assert_eq!(of_kind("ServiceMonitor")["spec"]["selector"]["matchLabels"], of_kind("Service")["spec"]["selector"]);
 }
+
+#[tokio::test]
+async fn headroom_alone_makes_a_node_groups_file() {
+    let headroom =
+        json!([{"name": "spare", "replicas": 2, "requests": {"cpu": 0.5}, "during": [{"hours": "08:45-11:00"}]}]);
+    let value = format!("--set-json=headroom={headroom}");
+    let text = helm(&["template", NAME, CHART, "--set=cloudProvider=kce", &value]).await.unwrap();
+    assert!(text.contains("--node-groups="), "{text}");
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
+    let file = objects.iter().find_map(|object| object["data"]["node-groups.yaml"].as_str()).unwrap();
+    assert_eq!(manifests::groups::parse_file(file).unwrap().headroom[0].requests.cpu(), 500);
+}

@@ -32,7 +32,7 @@ impl Reservation {
     }
 
     pub(super) fn of_object(purpose: Purpose, object: ObjectRef, buys: bool) -> Self {
-        let subject = format!("{}/{}", object.kind.name().to_lowercase(), object.key);
+        let subject = object.subject();
         Self { object: Some(object), buys, ..Self::new(purpose, subject) }
     }
 

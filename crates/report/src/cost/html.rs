@@ -2,7 +2,7 @@
 
 use super::{
     CostReport, Row,
-    text::{NO_SAVINGS, SAVINGS_TITLE, cells},
+    text::{NO_SAVINGS, RESERVED_TITLE, SAVINGS_TITLE, cells},
 };
 
 /// Text as the content of an element.
@@ -34,6 +34,10 @@ impl CostReport {
             body += "</div>";
         }
         body += "</div>";
+        if !self.reservations.is_empty() {
+            let lines: String = self.reserved().map(|line| element("p", "", &line)).collect();
+            body += &format!("<div class=\"card\">{}{lines}</div>", element("h2", "", RESERVED_TITLE));
+        }
         body += &table("GROUP", &self.groups);
         body += &table("NAMESPACE", &self.namespaces);
         format!(include_str!("page.html"), style = include_str!("../html/page.css"), body = body)

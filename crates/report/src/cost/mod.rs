@@ -9,7 +9,7 @@ mod text;
 use std::collections::BTreeMap;
 
 use model::{Cluster, Name, Node, Pod, Role};
-use planner::{GroupStatus, Plan, Saving, Scenario, Stay, estimate_price};
+use planner::{GroupStatus, Plan, ReservationStatus, Saving, Scenario, Stay, estimate_price};
 use serde::Serialize;
 
 use crate::words::{self, Why, rounded};
@@ -31,6 +31,9 @@ pub struct CostReport {
     /// What the autoscaler will save by itself, once its waiting times have run out.
     planned_saving: f64,
     savings: Vec<PossibleSaving>,
+    /// What is kept for pods that have yet to come. On nodes that exist it is part of what is idle.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reservations: Vec<ReservationStatus>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -134,6 +137,7 @@ impl CostReport {
             namespaces: dearest_first(namespaces(&plan, cluster, total.paid)),
             planned_saving: rounded(unneeded.map(|removal| price(&removal.group)).chain(consolidated).sum()),
             savings: scenario.savings(&plan).into_iter().map(PossibleSaving::from).collect(),
+            reservations: plan.reservations.clone(),
         }
     }
 }

@@ -6,12 +6,13 @@ use super::{CostReport, PossibleSaving, Row};
 use crate::{
     Style,
     style::{Page, Tone},
-    words::{one_line, percent, price, some_of},
+    words::{one_line, percent, price, reservation_verdict, some_of},
 };
 
 const ROWS_SHOWN: usize = 25;
 const SAVINGS_SHOWN: usize = 12;
 pub(super) const SAVINGS_TITLE: &str = "What keeps money from being saved";
+pub(super) const RESERVED_TITLE: &str = "What is idle on purpose";
 pub(super) const NO_SAVINGS: &str = "No single change that was tried would lower the bill.";
 
 impl CostReport {
@@ -26,6 +27,13 @@ impl CostReport {
         }
         table(&mut page, "GROUP", &self.groups);
         table(&mut page, "NAMESPACE", &self.namespaces);
+        if !self.reservations.is_empty() {
+            page.heading(RESERVED_TITLE);
+            for line in self.reserved().take(ROWS_SHOWN) {
+                page.line(2, Tone::Plain, &line);
+            }
+            left_out(&mut page, self.reservations.len(), ROWS_SHOWN);
+        }
 
         page.heading(SAVINGS_TITLE);
         if self.savings.is_empty() {
@@ -47,6 +55,10 @@ impl CostReport {
             "{label} per hour: {paid} paid, {requested} requested, {idle} idle ({} of what is paid)",
             percent(share)
         )
+    }
+
+    pub(super) fn reserved(&self) -> impl Iterator<Item = String> {
+        self.reservations.iter().map(|it| format!("{} {}", it.subject, reservation_verdict(it)))
     }
 
     pub(super) fn planned(&self) -> Option<String> {

@@ -89,8 +89,11 @@ pub(crate) fn reserved(reservation: &planner::ReservationStatus) -> Verdict {
 
 /// `subject` is as in `headroom/NAME`. `None` if the plan has no such reservation.
 pub fn explain_reservation(plan: &Plan, subject: &str) -> Option<Explanation> {
-    let reservation = plan.reservations.iter().find(|it| &*it.subject == subject)?;
-    Some(Explanation::new(subject.to_owned(), reserved(reservation)))
+    if let Some(reservation) = plan.reservations.iter().find(|it| &*it.subject == subject) {
+        return Some(Explanation::new(subject.to_owned(), reserved(reservation)));
+    }
+    let (subject, cause) = words::turned_down(plan).into_iter().find(|(other, _)| other == subject)?;
+    Some(Explanation::new(subject, ("gets no room".to_owned(), vec![Why::new(cause)])))
 }
 
 pub(crate) fn staying(why: &Stay) -> Verdict {

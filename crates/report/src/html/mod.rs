@@ -77,8 +77,12 @@ impl Simulation<'_> {
         self.html_with(Vec::new())
     }
 
-    pub(crate) fn html_with(&self, sections: Vec<Section>) -> String {
+    pub(crate) fn html_with(&self, mut sections: Vec<Section>) -> String {
         let plan = self.plan;
+        let lines = words::reserved_room(plan);
+        if !lines.is_empty() {
+            sections.push(Section { title: "Reserved room", lines });
+        }
         let data = Data {
             summary: text::summary(plan),
             price: text::price(plan),

@@ -1,6 +1,6 @@
 //! Room that is kept for pods that have yet to come, and what the objects that ask for it are told.
 
-use planner::{Finding, GroupReason, Phase, ReservationStatus, Shortage};
+use planner::{Finding, GroupReason, Phase, Plan, ReservationStatus, Shortage};
 
 use super::{Why, counted, moment, no_scale_up, price};
 
@@ -25,6 +25,22 @@ pub fn reservation(reservation: &ReservationStatus) -> Vec<Why> {
     let mut lines = vec![Why::new(format!("{} {}", reservation.subject, reservation_verdict(reservation)))];
     lines.extend(obstacles(&reservation.obstacles).map(|why| why.about(&reservation.subject)));
     lines
+}
+
+/// The requests, buffers and quotas that the plan turns down, each as its subject and the cause.
+pub(crate) fn turned_down(plan: &Plan) -> Vec<(String, String)> {
+    let mut refusals = Vec::new();
+    for update in &plan.status_updates {
+        let mut findings = update.statements.iter().map(|statement| &statement.finding);
+        refusals.extend(findings.find(|it| it.is_refusal()).map(|it| (update.object.subject(), finding(it))));
+    }
+    refusals
+}
+
+/// All that a plan says of room ahead of pods, in lines.
+pub(crate) fn reserved_room(plan: &Plan) -> Vec<String> {
+    let kept = plan.reservations.iter().flat_map(reservation).map(|why| why.to_string());
+    kept.chain(turned_down(plan).into_iter().map(|(subject, cause)| format!("{subject}: {cause}"))).collect()
 }
 
 pub(crate) fn obstacles(reasons: &[GroupReason]) -> impl Iterator<Item = Why> {

@@ -10,8 +10,8 @@ mod removal;
 
 use std::fmt::{self, Display};
 
-pub(crate) use capacity::obstacles;
 pub use capacity::{finding, reservation, reservation_verdict};
+pub(crate) use capacity::{obstacles, reserved_room, turned_down};
 pub use growth::*;
 use model::Time;
 pub use operator::{due, hold, pause, retirement, retirement_cause};

@@ -30,6 +30,23 @@ async fn the_example_buys_refuses_removes_and_keeps() {
 }
 
 #[tokio::test]
+async fn reserved_room_and_a_request_that_gets_none_are_shown() {
+    let file = "-f ROOT/examples/scenarios/capacity.yaml";
+    let plan = json(&format!("simulate {file}")).await;
+    assert_eq!(purchases(&plan), ["general 0 2"]);
+    assert_eq!(plan["notes"][0], "ProvisioningRequests are ignored without --enable-provisioning-requests.");
+    for command in ["simulate", "simulate -o html", "cost", "cost -o html", "explain headroom/spare"] {
+        assert!(output(&format!("{command} {file}")).await.contains("headroom/spare has room for"), "{command}");
+    }
+    for command in ["simulate", "simulate -o json", "simulate -o html", "explain provisioningrequest/default/training"]
+    {
+        let text = output(&format!("{command} {file} --enable-provisioning-requests")).await;
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(text.contains("room for only 5 of the 8 pods"), "{command}: {text}");
+    }
+}
+
+#[tokio::test]
 async fn spread_pods_get_a_node_in_the_empty_zone() {
     let plan = json("simulate -f ROOT/examples/scenarios/zones.yaml").await;
     assert_eq!(purchases(&plan), ["zone-c 0 1"]);
