@@ -4,7 +4,7 @@
 //! is written again, without waiting for a decision. Nothing is ever taken off: the scheduler does that itself.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     time::Duration,
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{decisions::Wakeups, kubernetes::ClusterAccess};
 
-/// How often the watches' view is looked at while pods are pending, and while none is.
+/// How often the watches' view is looked at while pods wait for machines, and while none does.
 const POLL: Duration = Duration::from_millis(100);
 const IDLE_POLL: Duration = Duration::from_secs(1);
 const WRITES_AT_ONCE: usize = 8;
@@ -33,6 +33,7 @@ pub(crate) struct Steerer<'a> {
     cluster: ClusterAccess<'a>,
     wakeups: &'a Wakeups,
     wanted: RefCell<Vec<Nomination>>,
+    expects_nodes: Cell<bool>,
 }
 
 /// The writes to one pod so far.
@@ -48,19 +49,22 @@ struct Write {
 
 impl<'a> Steerer<'a> {
     pub(crate) fn new(cluster: ClusterAccess<'a>, wakeups: &'a Wakeups) -> Self {
-        Self { cluster, wakeups, wanted: RefCell::default() }
+        Self { cluster, wakeups, wanted: RefCell::default(), expects_nodes: Cell::new(false) }
     }
 
     pub(crate) fn follow(&self, plan: &Plan) {
         self.wanted.replace(plan.nominations.clone());
+        self.expects_nodes.set(!plan.scale_ups.is_empty() || plan.groups.iter().any(|group| group.on_order > 0));
     }
 
     pub(crate) async fn run(&self) -> Infallible {
         let mut by_uid = BTreeMap::new();
         let mut node_count = 0;
         loop {
-            if self.cluster.watched().unbound_pods.is_empty() {
-                by_uid.clear();
+            if !self.expects_nodes.get() && self.wanted.borrow().is_empty() {
+                if self.cluster.watched().unbound_pods.is_empty() {
+                    by_uid.clear();
+                }
                 sleep(IDLE_POLL).await;
                 continue;
             }

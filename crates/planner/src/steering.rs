@@ -1,8 +1,8 @@
 //! Tells the scheduler which new node each pending pod was packed onto, by the pod's `nominatedNodeName`.
 //!
 //! The scheduler writes that field too, when it preempts. Nothing marks who wrote it, so they are told apart by their
-//! effect: a nomination is the scheduler's for as long as a pod of lower priority is ending on that node, unless we
-//! remember making it. Any other is taken as ours, and its pod is planned for like every pending one.
+//! effect: a nomination is the scheduler's for as long as a pod of lower priority is ending on that node. Any other is
+//! taken as ours, and its pod is planned for like every pending one. So ours can hide a pod only until that one has ended.
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -32,7 +32,7 @@ pub(crate) fn hide_own_nominations<'s>(
     for (key, pod) in snapshot.cluster.unbound_pods.iter() {
         if let PodState::Nominated(node) = &pod.state
             && can_be_steered(pod)
-            && (memory.steered.get(key) == Some(node) || !is_preempting(&snapshot.cluster, pod, node))
+            && !is_preempting(&snapshot.cluster, pod, node)
         {
             memory.steered.entry(key.clone()).or_insert_with(|| node.clone());
             let pending = Pod { state: PodState::Unschedulable, ..pod.clone() };
