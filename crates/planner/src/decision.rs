@@ -84,6 +84,8 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     growth_notes.store(memory);
     reserve_notes.store(memory);
     memory.advice.conclude(is_held, config.scan_interval, now);
+    let making_way = plan.removals.iter().filter(|removal| removal.makes_way_for.is_some());
+    memory.made_way.extend(making_way.map(|removal| removal.node.clone()));
     memory.steered = steering::remember(&plan.nominations);
     if let Some(notes) = search_notes {
         notes.store(memory);

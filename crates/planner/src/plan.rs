@@ -303,6 +303,9 @@ pub struct Removal {
     pub moves: Vec<Placement>,
     /// The budget of each of those pods that has one.
     pub budgets: Vec<ObjectKey>,
+    /// If set, the node is only drained of its expendable pods, and then kept for this pod, which never preempts.
+    #[serde(rename = "makesWayFor", skip_serializing_if = "Option::is_none")]
+    pub makes_way_for: Option<ObjectKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -305,10 +305,6 @@ pub enum Blocker {
     SuccessorWasLate {
         until: Time,
     },
-    /// It is expendable, and would take the next node of a pending pod that never preempts.
-    WouldCrowdOut {
-        waiting: ObjectKey,
-    },
     /// The rest of its gang cannot work without it.
     Gang {
         gang: Name,

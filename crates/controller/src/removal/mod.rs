@@ -218,6 +218,9 @@ impl<'a> Remover<'a> {
                 Ok(if wave + 1 < drain.waves.len() { Step::Evict { wave: wave + 1 } } else { Step::AwaitRelease })
             }
             Step::AwaitRelease => {
+                if let Some(pod) = &removal.makes_way_for {
+                    return Err(Stay::Receives { pod: pod.clone() }.into());
+                }
                 eviction::await_release(drainer, drain).await;
                 Ok(Step::EvictDaemons)
             }

@@ -1,10 +1,10 @@
 //! The tests of a node that need no simulation.
 
-use model::{Pod, well_known::CORDONED};
+use model::well_known::CORDONED;
 
 use super::{
     blockers::{Blockers, DrainNeeds},
-    claims::{Claims, check_crowding, check_gangs, check_schedulers, check_successors, crowded_out},
+    claims::{Claims, check_gangs, check_schedulers, check_successors},
     harm, jobs,
     replicas::Replicas,
     utilization::{self, Measured},
@@ -59,7 +59,6 @@ pub(crate) struct Screen<'s, 'a> {
     blockers: Blockers<'a>,
     claims: Claims<'a>,
     replicas: Replicas<'a>,
-    crowded_out: Option<&'a Pod>,
 }
 
 impl<'s, 'a> Screen<'s, 'a> {
@@ -69,7 +68,6 @@ impl<'s, 'a> Screen<'s, 'a> {
             blockers: Blockers::new(view.cluster, view.config, view.now),
             claims: Claims::new(view.cluster, view.config),
             replicas: Replicas::of(view.cluster),
-            crowded_out: crowded_out(view),
         }
     }
 
@@ -115,9 +113,6 @@ impl<'s, 'a> Screen<'s, 'a> {
         let pods = self.view.cluster.pods_on(&node.node.name);
         let needs = self.blockers.judge_node(node.node, pods)?;
         self.claims.check(node.node)?;
-        if let Some(waiting) = self.crowded_out {
-            check_crowding(self.view, waiting, node.node)?;
-        }
         // The pods of an unready node do not run where they are either.
         if !node.is_unready() {
             check_schedulers(self.view.memory, self.view.config, pods)?;

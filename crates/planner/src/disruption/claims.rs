@@ -8,7 +8,6 @@ use model::{Cluster, Name, Node, Pod, Role};
 use crate::{
     Blocker, Config, Memory, Stay,
     demand::{gang_of, nominated_node},
-    memory::PodKind,
     view::View,
 };
 
@@ -101,26 +100,4 @@ pub(super) fn check_successors(view: &View, pods: &[Pod]) -> Result<(), Stay> {
         }
     }
     Ok(())
-}
-
-/// The oldest pending pod whose last node expendable pods have taken.
-pub(super) fn crowded_out<'a>(view: &View<'a>) -> Option<&'a Pod> {
-    let setbacks = view.groups.iter().flat_map(|group| &group.memory.outcomes.setbacks);
-    let kinds: Vec<PodKind> = setbacks.filter(|(_, setback)| setback.crowded_out).map(|(kind, _)| *kind).collect();
-    if kinds.is_empty() {
-        return None;
-    }
-    let pending = view.cluster.unbound_pods.values().filter(|pod| pod.class.never_preempts);
-    pending.filter(|pod| kinds.contains(&PodKind::of(pod))).min_by_key(|pod| pod.created)
-}
-
-/// Expendable pods keep the nodes that they took from the `waiting` pod, or they would take its next one too.
-pub(super) fn check_crowding(view: &View, waiting: &Pod, node: &Node) -> Result<(), Stay> {
-    let mut pods = view.cluster.pods_on(&node.name).iter();
-    match pods.find(|pod| super::blockers::must_move(pod) && view.config.pods.is_expendable(pod)) {
-        Some(pod) if node.created >= waiting.created => {
-            Err(Stay::Blocked { pod: pod.key(), blocker: Blocker::WouldCrowdOut { waiting: waiting.key() } })
-        }
-        _ => Ok(()),
-    }
 }

@@ -92,7 +92,8 @@ pub fn plan_drain(removal: &Removal, pods: &[Pod], config: &Config) -> Drain {
     for pod in in_order {
         let must_end = must_end_first(pod, config);
         let is_evicted_daemon = pod.policy.role == Role::Daemon && pod.policy.evict_daemon.unwrap_or(evicts_daemons);
-        if must_end || (is_evicted_daemon && daemons_join_waves) {
+        let is_in_the_way = pod.policy.role == Role::Ordinary && removal.makes_way_for.is_some();
+        if must_end || is_in_the_way || (is_evicted_daemon && daemons_join_waves) {
             waves.entry(rules.band_of(pod)).or_default().push(rules.eviction_of(pod, must_end));
         } else if is_evicted_daemon {
             let eviction = rules.eviction_of(pod, must_end);

@@ -12,6 +12,7 @@ mod evacuation;
 mod evictions;
 mod harm;
 mod jobs;
+mod making_way;
 mod pacing;
 mod placeholders;
 mod recheck;
@@ -110,6 +111,7 @@ impl<'d, 'a> Disruption<'d, 'a> {
             utilization: candidate.utilization.clone(),
             moves: self.world.placements(moves),
             budgets: candidate.needs.budgets.clone(),
+            makes_way_for: making_way::waiting_pod(self.view, candidate, *cause),
         }
     }
 }

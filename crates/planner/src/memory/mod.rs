@@ -36,7 +36,7 @@ pub(crate) use increase::{IncreaseEvent, IncreaseState, IncreaseStep};
 pub(crate) use machine::{MachineEvidence, MachineState, Unregistered};
 use model::{Name, ObjectKey, Pause, Time};
 pub(crate) use outcomes::{
-    Culprit, Doubt, FIRST_PAUSE, Lesson, Outcomes, PodKind, PodKinds, SchedulerMemory, Setback, Unpredictable,
+    Doubt, FIRST_PAUSE, Lesson, Outcomes, PodKind, PodKinds, SchedulerMemory, Setback, Unpredictable,
 };
 pub(crate) use reading::Reading;
 pub(crate) use replacements::{ActiveReplacement, KnownTemplate, ReplacementCause, ReplacementMemory};
@@ -67,6 +67,8 @@ saved_structs! {
         marked: BTreeSet<Name>,
         schedulers: SchedulerMemory,
         late_successors: Vec<LateSuccessor>,
+        /// The nodes that have had their one chance to make way for a pod that never preempts.
+        made_way: BTreeSet<Name>,
         /// The node that each pending pod is steered to. After a restart the pods' nominations tell of them.
         #[serde(skip)]
         steered: BTreeMap<ObjectKey, Name>,

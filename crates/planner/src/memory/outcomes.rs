@@ -19,9 +19,6 @@ pub(crate) const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
 const PAUSE_FACTOR: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(24 * 3600);
 
-/// So many pauses in a row are waived for a pod that expendable pods keep crowding out.
-const WAIVED_PAUSES: u32 = 3;
-
 /// A group tells this many kinds of pod apart. Beyond that it treats all pods as one kind, so that the state stays small.
 const MAX_KINDS: usize = 64;
 const MAX_CAUSE_BYTES: usize = 300;
@@ -92,8 +89,6 @@ saved_structs! {
         /// The node that did not help. If it does after all, the setback ends.
         node: Name,
         cause: Name,
-        /// Its pause was waived, and the nodes that expendable pods took are kept for now.
-        crowded_out: bool,
     }
 
     /// What a node that was bought in vain lacked, against its template and against what its pods asked for.
@@ -137,17 +132,6 @@ saved_structs! {
     }
 }
 
-/// What a setback is put down to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Culprit {
-    Group,
-    /// Other pods came first, or one node is faulty. If it is the first setback, the group is spared a pause.
-    Luck,
-    /// They took the node before a pod that never preempts could. Each node leaves fewer of them pending, so the trial
-    /// is due at once.
-    ExpendablePods,
-}
-
 impl Outcomes {
     /// Notes a node that has finished starting, if any pod was expected to go to its group.
     pub(crate) fn arrive(&mut self, node: &Node, now: Time) {
@@ -162,17 +146,17 @@ impl Outcomes {
     }
 
     /// Records a setback, and returns it. One during a pause changes nothing, since its machine was ordered before that.
-    pub(crate) fn set_back(&mut self, kind: PodKind, node: &Node, cause: &str, culprit: Culprit, now: Time) -> Setback {
+    /// Only the first can be `excused`, which spares the group a pause.
+    pub(crate) fn set_back(&mut self, kind: PodKind, node: &Node, cause: &str, excused: bool, now: Time) -> Setback {
         let pauses = match self.setback_of(kind) {
             Some(last) if now < last.until => return last.clone(),
             Some(last) => last.pauses + 1,
-            None if culprit == Culprit::Luck => 0,
+            None if excused => 0,
             None => 1,
         };
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into();
-        let crowded_out = culprit == Culprit::ExpendablePods && pauses <= WAIVED_PAUSES;
-        let until = if crowded_out { now } else { now + nth_pause(pauses) };
-        let setback = Setback { pauses, until, node: node.name.clone(), cause, crowded_out };
+        let mut setback = Setback { pauses, until: now, node: node.name.clone(), cause };
+        setback.until = now + setback.pause();
         let is_full = self.setbacks.len() >= MAX_KINDS && !self.setbacks.contains_key(&kind);
         self.setbacks.insert(if is_full { PodKind::ANY } else { kind }, setback.clone());
         setback

@@ -32,6 +32,7 @@ pub(super) fn expire(inventory: &Inventory, memory: &mut Memory) {
         }
     }
     memory.schedulers.unpredictable.retain(|pods| now < pods.until);
+    memory.made_way.retain(|node| inventory.cluster.nodes.contains_key(node));
     memory.late_successors.retain(|late| late.is_remembered(now));
 }
 

@@ -10,7 +10,7 @@ use crate::{
     GroupReason, Memory, NoScaleUp, Skip,
     buying::Bars,
     index::GroupIdx,
-    memory::{Culprit, PodKind, Setback},
+    memory::{PodKind, Setback},
     reconcile::NodeState,
     scale_up::would_hold,
     view::{GroupView, NodeView, View},
@@ -102,7 +102,7 @@ impl Setbacks {
             }
         } else if last_setback.is_some() || !is_odd_one {
             let cause = format!("node {} has no room for {} even when it is empty", newest.node.name, pod.name);
-            let setback = group.memory.outcomes.clone().set_back(kind, newest.node, &cause, Culprit::Group, view.now);
+            let setback = group.memory.outcomes.clone().set_back(kind, newest.node, &cause, false, view.now);
             self.changes.push(Change { group: group.id().clone(), kind, setback: Some(setback) });
         }
     }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
-use model::{Failure, Name, Pod, Role, Time};
+use model::{Failure, Name, Node, Pod, Role, Time};
 use simulator::{NodeId, PodId, Refusal, Simulator};
 
 use super::{
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     ScaleUpFailure,
     index::{ByGroup, GroupIdx, NodeIdx},
-    memory::{Culprit, Lesson, Outcomes, PodKind},
+    memory::{Lesson, Outcomes, PodKind},
     reconcile::NodeState,
     view::View,
     world::{LIVE, Seat},
@@ -71,13 +71,20 @@ pub(super) fn judge(view: &View, seating: &mut Seating) -> Verdicts {
             let Some(node) = view.node_index(&name).filter(|node| seating.sim.shelf(node.in_sim()) == LIVE) else {
                 continue;
             };
-            if waiting.may_yet_help(view, seating.refusals, group, node.in_sim(), arrived_at) {
+            if waiting.hopeful.contains(&node.in_sim()) {
                 verdicts.outcomes[group].arrivals.insert(name, arrived_at);
                 continue;
             }
-            let let_down = waiting.let_down_by(view, seating.sim, group, node);
+            let mut let_down = waiting.let_down_by(view, seating.sim, group, node);
+            let may_be_taken = waiting.may_scheduler_relent(view, seating.refusals, group, node.in_sim(), arrived_at);
+            if may_be_taken {
+                // The pods that have no seat do not wait for that, or they would buy again and again meanwhile.
+                let_down.retain(|one| !one.is_refused);
+            }
             if !let_down.is_empty() {
                 in_vain.push(InVain { node, let_down });
+            } else if may_be_taken {
+                verdicts.outcomes[group].arrivals.insert(name, arrived_at);
             }
         }
         verdicts.record(view, seating.sim, group, &in_vain);
@@ -126,9 +133,16 @@ impl Waiting {
 
     /// A kind that the scheduler refuses on other nodes is given the usual time on a new one, and until the rest of
     /// the order has come.
-    fn may_yet_help(&self, view: &View, refusals: &Refusals, group: GroupIdx, node: NodeId, arrived_at: Time) -> bool {
+    fn may_scheduler_relent(
+        &self,
+        view: &View,
+        refusals: &Refusals,
+        group: GroupIdx,
+        node: NodeId,
+        arrived_at: Time,
+    ) -> bool {
         let is_early = view.now.since(arrived_at) < refusals.patience || view.groups[group].on_order() > 0;
-        self.hopeful.contains(&node) || (self.shunned.contains(&node) && is_early)
+        self.shunned.contains(&node) && is_early
     }
 
     fn let_down_by(&self, view: &View, sim: &mut Simulator, group: GroupIdx, node: NodeIdx) -> Vec<LetDown> {
@@ -179,8 +193,8 @@ impl Verdicts {
             for LetDown { pod, kind, why, is_refused } in let_down.iter().filter(|one| recorded.insert(one.kind)) {
                 let pod = sim.pod(*pod);
                 let cause = format!("node {} did not take pod {}: {why}", node.name, pod.key());
-                let culprit = if *is_refused { Culprit::Group } else { culprit(view, index, in_vain, pod) };
-                let setback = self.outcomes[index].set_back(*kind, node, &cause, culprit, view.now);
+                let excused = !is_refused && may_be_bad_luck(view, index, in_vain, pod);
+                let setback = self.outcomes[index].set_back(*kind, node, &cause, excused, view.now);
                 first_cause.get_or_insert(cause);
                 if setback.pauses > 0 {
                     let known = || group.memory.template.lesson.clone().unwrap_or_default();
@@ -202,24 +216,14 @@ impl Verdicts {
     }
 }
 
-fn culprit(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> Culprit {
-    let are_all_taken = |by_expendable: bool| {
-        in_vain.iter().map(|vain| view.nodes[vain.node].node).all(|node| {
-            let mut others = view.cluster.pods_on(&node.name).iter().filter(|pod| pod.policy.role == Role::Ordinary);
-            would_hold(node, pod) && others.any(|other| view.config.pods.is_expendable(other) == by_expendable)
-        })
-    };
-    if are_all_taken(false) || is_one_faulty_node(view, group, in_vain, pod) {
-        Culprit::Luck
-    } else if pod.class.never_preempts && are_all_taken(true) {
-        Culprit::ExpendablePods
-    } else {
-        Culprit::Group
+/// Whether other pods got to all the nodes first, or there is one faulty node among siblings that would hold the pod.
+fn may_be_bad_luck(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> bool {
+    // Expendable pods would get to the next nodes first too.
+    let counts = |other: &Pod| other.policy.role == Role::Ordinary && !view.config.pods.is_expendable(other);
+    let is_taken = |node: &Node| would_hold(node, pod) && view.cluster.pods_on(&node.name).iter().any(counts);
+    if in_vain.iter().all(|vain| is_taken(view.nodes[vain.node].node)) {
+        return true;
     }
-}
-
-/// Whether the only node that was in vain has siblings that would hold the pod.
-fn is_one_faulty_node(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> bool {
     let [only] = in_vain else { return false };
     let mut siblings = view.groups[group].members.iter().map(|member| &view.nodes[*member]);
     !would_hold(view.nodes[only.node].node, pod)

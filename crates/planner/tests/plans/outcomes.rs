@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use model::GroupSpec;
+use model::{GroupSpec, ObjectKey};
 use planner::{Answer, Blocker, FUTILE, IgnoreReason, NoScaleUp, Plan, Skip, Stay};
 use serde_json::{Value, json};
 
-use crate::scene::{MINUTE, Scene, blocker, bought, group, removed, stay};
+use crate::scene::{MINUTE, Scene, bought, group, removed, stay};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -100,20 +100,39 @@ fn a_starting_node_that_differs_holds_its_pods_until_it_has_been_judged() {
 }
 
 #[test]
-fn expendable_pods_keep_the_nodes_that_they_take_from_a_pod_that_never_preempts_while_it_tries_again() {
+fn a_node_that_expendable_pods_took_from_a_pod_that_never_preempts_makes_way_once() {
     let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.config.scale_down.unneeded_time = MINUTE;
+    scene.config.scale_down.delay_after_add = MINUTE;
+    scene.config.scale_down.recheck_timeout = MINUTE;
     scene.pods(1, "3", json!({"spec": {"preemptionPolicy": "Never"}}));
-    for name in ["n1", "n2", "n3", "n4"] {
-        assert_eq!(scene.buy_after(SECOND), 1, "{name}");
-        if name != "n1" {
-            assert!(matches!(blocker(&scene.plan(), "n1"), Some(Blocker::WouldCrowdOut { .. })));
-        }
-        scene.now = scene.now + MINUTE;
-        scene.young_node("a", name, json!({}));
-        scene.pod_on(name, "2", json!({"spec": {"priority": -100}}));
-    }
-    assert_eq!(scene.buy_after(SECOND), 0, "there is no end of expendable pods");
-    assert_eq!(blocker(&scene.plan(), "n1"), None);
+    assert_eq!(scene.buy_after(SECOND), 1);
+    scene.young_node("a", "n1", json!({}));
+    scene.pod_on("n1", "2", json!({"spec": {"priority": -100}}));
+    assert_eq!(failure_codes(&scene.plan()), [FUTILE]);
+
+    let plan = scene.plan_after(2 * MINUTE);
+    assert_eq!(plan.removals[0].makes_way_for, Some(ObjectKey::new("default", "pod-1")));
+    assert_eq!(&*plan.drains[0].waves[0][0].pod.key.name, "pod-2");
+    scene.restart();
+    let plan = scene.plan_after(2 * MINUTE);
+    assert_eq!((&plan.removals[0].makes_way_for, plan.drains[0].waves.len()), (&None, 0));
+}
+
+#[test]
+fn a_refused_pod_does_not_put_off_the_verdict_for_pods_that_have_no_seat() {
+    let mut scene = Scene::new([group("a", 4, 1.0), group("b", 2, 1.0)]);
+    scene.config.groups = stated("{allocatable: {cpu: 8}}");
+    scene.node("b", "old", json!({}));
+    scene.pods(1, "1", of_second_scheduler());
+    scene.plan();
+    scene.plan_after(MINUTE);
+    scene.pods(1, "6", json!({}));
+    assert_eq!(scene.buy_after(SECOND), 1);
+    scene.delete_node("b", "old");
+    scene.young_node("a", "n1", json!({}));
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), failure_codes(&plan)), (vec![], vec![FUTILE]));
 }
 
 #[test]

@@ -154,10 +154,6 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
             "see that node's ScaleDownFailed event; if its new pods are only slow, raise --max-pod-eviction-time"
                 .to_owned(),
         ),
-        Blocker::WouldCrowdOut { waiting } => (
-            format!("is expendable, and would take the node that is bought for {waiting}, which never preempts"),
-            "let that pod preempt, or give new nodes a startup taint until they are complete".to_owned(),
-        ),
         Blocker::SeveralBudgets { budgets } => (
             format!(
                 "is under several disruption budgets ({}), so the API server will not evict it",
@@ -214,7 +210,10 @@ pub fn cooldown(cooldown: &Cooldown) -> Why {
 
 pub(crate) fn removal_cause(removal: &Removal) -> String {
     match removal.cause {
-        RemovalCause::Empty => "it is empty".to_owned(),
+        RemovalCause::Empty => match &removal.makes_way_for {
+            Some(pod) => format!("its expendable pods make way for pod {pod}, which never preempts"),
+            None => "it is empty".to_owned(),
+        },
         RemovalCause::Underutilized => utilization(&removal.utilization),
         RemovalCause::Unready => "it is unready".to_owned(),
         RemovalCause::Consolidation => "cheaper nodes take its place".to_owned(),

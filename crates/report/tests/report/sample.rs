@@ -63,6 +63,7 @@ pub fn removal(node: &str, moves: Vec<Placement>) -> Removal {
         utilization: cpu(0.128),
         moves,
         budgets: Vec::new(),
+        makes_way_for: None,
     }
 }
 

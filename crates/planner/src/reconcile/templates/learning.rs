@@ -1,6 +1,6 @@
 //! Keeps what a group's started nodes say about the next one.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use model::{Node, Template, well_known::HOSTNAME};
 
@@ -81,6 +81,9 @@ pub(super) fn sample_nodes<'a>(
         samples.truncate(MAX_SAMPLES);
     }
     samples.sort_unstable_by(newest_first);
+    // A machine that has registered twice has one voice.
+    let mut machines = BTreeSet::new();
+    samples.retain(|node| node.provider_id.is_empty() || machines.insert(&node.provider_id));
     samples
 }
 

@@ -171,14 +171,15 @@ impl Evidence<'_> {
                 continue;
             }
             // The lesson may have come from the only node, and is then no second voice.
-            let is_taught = self.nodes.len() > 1 && self.lesson.is_some_and(|lesson| lesson.taints.contains(taint));
+            let is_in_lesson = self.lesson.is_some_and(|lesson| lesson.taints.contains(taint));
+            let is_taught = self.nodes.len() > 1 && is_in_lesson;
             if is_taught || self.before.is_some_and(|learned| learned.node.taints.contains(taint)) {
                 usual.vouched.push(taint.clone());
             } else if self.was_added_later(taint) {
                 continue;
             } else if self.is_tolerated_by_name(inventory, taint) {
                 usual.vouched.push(taint.clone());
-            } else if self.nodes.len() > 1 || self.described.is_none() {
+            } else if self.nodes.len() > 1 || (self.described.is_none() && !is_in_lesson) {
                 usual.doubtful.push(taint.clone());
             }
         }
