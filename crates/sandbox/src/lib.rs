@@ -27,7 +27,7 @@ pub use delay::Delay;
 pub use event::{Event, Loss};
 pub use faults::{ClockSkew, Faults, Mishap, WatchFault};
 pub use handle::Handle;
-pub use kubernetes::{App, ControlPlane, DISK_DRIVER, Picking};
+pub use kubernetes::{Amount, App, ControlPlane, DISK_DRIVER, Picking, Tolerance};
 use parking_lot::MutexGuard;
 use tokio::runtime::{Builder, Runtime};
 pub use world::World;

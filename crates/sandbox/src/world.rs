@@ -1,16 +1,17 @@
 //! The truth: what the cluster and the cloud really hold, whatever the controller has been told.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
 use controller::Settings;
-use model::{Cluster, Name, Pause, Snapshot, Time};
+use foldhash::HashSet;
+use model::{Cluster, Name, ObjectKey, Pause, Snapshot, Time};
 use planner::Config;
 
 use crate::{
-    ControlPlane, Delay, Event, Faults, Machine, Pool, Write, agenda::Agenda, kubernetes::Workload, process::Process,
+    ControlPlane, Delay, Event, Faults, Machine, Pool, Write,
+    agenda::Agenda,
+    kubernetes::{Chores, DisruptionBudget, Workload},
+    process::Process,
 };
 
 type Witness = Box<dyn FnMut(&World, &Event) + Send>;
@@ -31,6 +32,8 @@ pub struct World {
     pub leaves_nodes_behind: bool,
     /// The node label whose value is the GPU model.
     pub gpu_label: Option<Name>,
+    /// The labels by which the cloud names a node's group.
+    pub pool_labels: Vec<Name>,
 
     pub(crate) now: Time,
     pub(crate) agenda: Agenda,
@@ -38,9 +41,11 @@ pub struct World {
     pub(crate) cluster: Cluster,
     /// Kubernetes' controllers and its scheduler have work only after a change.
     pub(crate) has_changed: bool,
+    pub(crate) chores: Chores,
     pub(crate) workloads: BTreeMap<Name, Workload>,
+    pub(crate) budgets: BTreeMap<ObjectKey, DisruptionBudget>,
     /// The uids of the pods that have started.
-    pub(crate) started_pods: BTreeSet<Name>,
+    pub(crate) started_pods: HashSet<Name>,
     pub(crate) pools: BTreeMap<Name, Pool>,
     /// By name, which is also the name of the machine's Node.
     pub(crate) machines: BTreeMap<Name, Machine>,
@@ -62,13 +67,16 @@ impl World {
             request_lag: Duration::ZERO,
             leaves_nodes_behind: false,
             gpu_label: None,
+            pool_labels: Vec::new(),
             now: start,
             agenda: Agenda::default(),
             process: Process::default(),
             cluster: Cluster::default(),
             has_changed: false,
+            chores: Chores::default(),
             workloads: BTreeMap::new(),
-            started_pods: BTreeSet::new(),
+            budgets: BTreeMap::new(),
+            started_pods: HashSet::default(),
             pools: BTreeMap::new(),
             machines: BTreeMap::new(),
             queued_writes: Vec::new(),

@@ -173,6 +173,7 @@ impl World {
     pub(crate) fn admit_daemons(&mut self, name: &str) {
         if let Some(machine) = self.machines.get_mut(name) {
             machine.admits_daemons = true;
+            self.chores.daemon_sets = true;
             self.has_changed = true;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use model::{Name, Time};
+use model::{Name, Template, Time};
 
 use crate::{Delay, Event, Identity, Loss, RealNode, StockOut, World, agenda::Action};
 
@@ -78,8 +78,21 @@ impl World {
 
     /// Adds a machine that joined a day ago, and returns the name of its Node. `None` if there is no such group.
     pub fn add_node(&mut self, group: &str) -> Option<Name> {
+        self.add_old_machine(group, |_| {})
+    }
+
+    /// Like [`World::add_node`], for a node that differs from its group's. No other may have its name.
+    pub fn add_named_node(&mut self, group: &str, name: &Name, template: Template) -> Option<Name> {
+        self.add_old_machine(group, |machine| {
+            machine.name = name.clone();
+            machine.real.template = template;
+        })
+    }
+
+    fn add_old_machine(&mut self, group: &str, customize: impl FnOnce(&mut Machine)) -> Option<Name> {
         let long_ago = self.timestamp() - Duration::from_secs(86_400);
         let mut machine = self.new_machine(group, Fate::Boots, long_ago)?;
+        customize(&mut machine);
         machine.made = long_ago;
         machine.listed = Some(long_ago);
         machine.registered = Some(long_ago);
@@ -109,7 +122,10 @@ impl World {
     }
 
     fn new_machine(&mut self, group: &str, fate: Fate, ordered: Time) -> Option<Machine> {
-        let serial = self.next_serial();
+        let mut serial = self.next_serial();
+        while self.machines.contains_key(format!("{group}-{serial}").as_str()) {
+            serial = self.next_serial();
+        }
         let pool = self.pools.get_mut(group)?;
         let instance = format!("sandbox://i-{serial}");
         let provider_id = match pool.habits.identity {

@@ -23,6 +23,7 @@ impl World {
         Cloud {
             groups: pools.map(|pool| Arc::new(self.read_group(pool, nodes))).collect(),
             gpu_label: self.gpu_label.clone(),
+            pool_labels: self.pool_labels.clone(),
             request_lag: self.request_lag,
             leaves_nodes_behind: self.leaves_nodes_behind,
             gone_nodes,
@@ -50,7 +51,8 @@ impl World {
             if machine.listed.is_none() {
                 continue;
             }
-            let is_node_shown = nodes.iter().any(|node| node.name == machine.name);
+            let goes_by_name = matches!(pool.habits.identity, Identity::Named | Identity::Claimed);
+            let is_node_shown = goes_by_name && nodes.iter().any(|node| node.name == machine.name);
             group.instances.push(instance(pool, machine, is_node_shown));
             if pool.habits.identity == Identity::Claimed && is_node_shown && machine.fate != Fate::Anonymous {
                 group.claimed_nodes.push(machine.name.clone());

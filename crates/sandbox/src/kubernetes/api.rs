@@ -68,7 +68,7 @@ impl Api for Handle {
     }
 
     async fn edit_rollout(&self, deployment: &ObjectKey, edit: RolloutEdit<'_>) -> Result<Option<Rollout>, ApiError> {
-        self.request(|world, _| Ok(world.serve_rollout_edit(&deployment.name, edit))).await
+        self.request(|world, _| Ok(world.serve_rollout_edit(deployment, edit))).await
     }
 }
 

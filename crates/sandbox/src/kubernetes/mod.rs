@@ -1,7 +1,10 @@
 //! The cluster: its API server, controllers, scheduler and kubelets.
 
 mod api;
+mod app;
 mod budgets;
+mod chores;
+mod daemon_sets;
 mod kubelets;
 mod objects;
 mod rollouts;
@@ -10,9 +13,12 @@ mod volumes;
 mod watches;
 mod workloads;
 
+pub use app::App;
+pub(crate) use budgets::DisruptionBudget;
+pub use budgets::{Amount, Tolerance};
+pub(crate) use chores::Chores;
 pub use scheduler::Picking;
 pub use volumes::DISK_DRIVER;
-pub use workloads::App;
 pub(crate) use workloads::Workload;
 
 use crate::{Delay, World};

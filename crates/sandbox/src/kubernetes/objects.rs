@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use model::{
-    Change, Kind, Name, Node, ObjectKey, Pod, PodState, Remark,
+    Change, Kind, Name, Node, ObjectKey, Pod, PodState, Remark, Role,
     decode::{Body, Decoded},
 };
 
+use super::workloads::app_name;
 use crate::World;
 
 pub(super) fn node_of(pod: &Pod) -> Option<&Name> {
@@ -24,12 +25,24 @@ fn decoded(pod: &Pod, body: Option<Body>) -> Decoded {
 impl World {
     /// Stores an object, or removes it if it has no body.
     pub fn apply(&mut self, object: Decoded) {
-        if self.cluster.apply(object) != Change::None {
-            self.has_changed = true;
+        let bears_on_filters = !matches!(object.kind, Kind::PodDisruptionBudget) && !object.kind.replaces_pods();
+        let node = (object.kind == Kind::Node).then(|| object.key.name.clone());
+        if self.cluster.apply(object) == Change::None {
+            return;
+        }
+        self.has_changed = true;
+        self.chores.scheduling |= bears_on_filters;
+        if let Some(node) = node {
+            self.chores.daemon_sets = true;
+            // They are only ready while it is.
+            for pod in self.pods_on(&node).iter() {
+                self.note_change_of(app_name(pod));
+            }
         }
     }
 
-    pub(crate) fn put(&mut self, kind: Kind, key: ObjectKey, body: Option<Body>) {
+    /// Like [`World::apply`], for an object that is not a pod.
+    pub fn put(&mut self, kind: Kind, key: ObjectKey, body: Option<Body>) {
         self.apply(Decoded { kind, key, resource_version: String::new(), node: None, body, remark: None, flaw: None });
     }
 
@@ -41,11 +54,20 @@ impl World {
             PodState::Bound(_) | PodState::Unprocessed | PodState::Held => None,
         };
         self.apply(Decoded { remark, ..decoded(&pod, Some(Body::Pod(pod.clone()))) });
+        self.note_change_of(app_name(&pod));
+        if let Some(workload) = self.workloads.get_mut(app_name(&pod)) {
+            workload.put_pod(pod);
+        }
     }
 
     pub(super) fn remove_pod(&mut self, pod: &Pod) {
         self.started_pods.remove(&pod.uid);
         self.apply(decoded(pod, None));
+        self.note_change_of(app_name(pod));
+        self.chores.daemon_sets |= pod.policy.role == Role::Daemon;
+        if let Some(workload) = self.workloads.get_mut(app_name(pod)) {
+            workload.remove_pod(pod);
+        }
     }
 
     pub(crate) fn put_node(&mut self, node: Node) {

@@ -1,9 +1,9 @@
 //! The restart of a Deployment with one replica: its successor starts first, and it ends once that is ready.
 
 use cluster::{Rollout, RolloutEdit};
-use model::{Name, Pod};
+use model::{Name, ObjectKey, Pod};
 
-use crate::World;
+use crate::{App, World};
 
 #[derive(Default)]
 pub(super) struct Restarts {
@@ -20,7 +20,10 @@ struct Outdated {
 }
 
 impl World {
-    pub(super) fn serve_rollout_edit(&mut self, app: &str, edit: RolloutEdit<'_>) -> Option<Rollout> {
+    pub(super) fn serve_rollout_edit(&mut self, deployment: &ObjectKey, edit: RolloutEdit<'_>) -> Option<Rollout> {
+        let is_named =
+            |app: &&App| app.class.namespace == deployment.namespace && app.workload_name() == Some(&deployment.name);
+        let app = &self.apps().filter(is_named).max_by_key(|app| app.replicas)?.name.clone();
         let only_pod = self.pods_of(app).find(|pod| !pod.is_terminating()).map(|pod| pod.uid.clone());
         let workload = self.workloads.get_mut(app).filter(|workload| workload.app.is_deployment)?;
         let restarts = &mut workload.restarts;
@@ -37,6 +40,7 @@ impl World {
             None => restarts.outdated = only_pod.map(|uid| Outdated { uid, restarted_at: before }),
         }
         self.has_changed = true;
+        self.note_change_of(app);
         self.after_write();
         Some(Rollout { can_surge: false, ..rollout })
     }

@@ -1,97 +1,25 @@
-//! Apps, and the controllers that keep their pods up.
+//! The controllers that keep the pods of apps up.
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
+    sync::Arc,
+};
 
+use foldhash::quality::FixedState;
 use model::{
-    ClaimUse, Controller, DaemonSet, Effect, Kind, Name, Node, NodeTerm, ObjectKey, Owner, Pod, PodClass, PodPolicy,
-    PodState, Remark, Requirement, Resources, Role, Selector, Toleration,
+    ClaimUse, Controller, DaemonSet, Effect, Kind, Name, Node, ObjectKey, Owner, Pod, PodClass, PodState, Remark, Role,
+    Toleration,
     decode::{Body, Decoded},
-    well_known::{DEFAULT_SCHEDULER, UNSCHEDULABLE_TAINT},
+    well_known::UNSCHEDULABLE_TAINT,
 };
 
 use super::{objects::node_of, rollouts::Restarts};
-use crate::{Delay, World};
+use crate::{App, Delay, World};
 
-/// Alike pods that a controller keeps up.
-#[derive(Clone, Debug)]
-pub struct App {
-    /// No two apps share one, whatever their namespace.
-    pub name: Name,
-    /// A `StatefulSet` names its pods `NAME-0` and so on, and replaces one only once it has ended. A `DaemonSet`
-    /// ignores `replicas`. Any other kind behaves as a `ReplicaSet`, which replaces a pod as soon as it is deleted.
-    pub kind: Kind,
-    pub replicas: u32,
-    pub class: PodClass,
-    /// Its role and owner follow from `kind`.
-    pub policy: PodPolicy,
-    /// What admission adds to the requests of each pod, as a LimitRange or a sidecar's webhook does. A DaemonSet's own
-    /// template does not show it.
-    pub added_by_admission: Resources,
-    /// Groups whose nodes the scheduler refuses its pods, by a rule that no object shows.
-    pub refused_groups: Vec<Name>,
-    /// Each pod has a claim of its own name.
-    pub has_volume: bool,
-    /// Its disruption budget.
-    pub max_unavailable: Option<u32>,
-    /// A ReplicaSet is that of a Deployment with the default strategy, and can be restarted.
-    pub is_deployment: bool,
-    /// How long a pod takes to turn ready, and to end if its grace period lets it.
-    pub startup: Delay,
-    pub shutdown: Delay,
-}
-
-impl App {
-    /// In the namespace `default`, with the label `app=NAME`.
-    pub fn new(kind: Kind, name: &str, replicas: u32, requests: Resources) -> Self {
-        let class = PodClass {
-            namespace: "default".into(),
-            labels: [("app", name)].into_iter().collect(),
-            requests: Arc::new(requests),
-            ..PodClass::default()
-        };
-        let policy = PodPolicy {
-            role: Role::Ordinary,
-            owner: None,
-            safe_to_evict: None,
-            local_volume: None,
-            evict_daemon: None,
-            scale_up_delay: Duration::ZERO,
-            grace: Duration::from_secs(30),
-            scheduler: DEFAULT_SCHEDULER.into(),
-            ..PodPolicy::default()
-        };
-        Self {
-            name: name.into(),
-            kind,
-            replicas,
-            class,
-            policy,
-            added_by_admission: Resources::default(),
-            refused_groups: Vec::new(),
-            has_volume: false,
-            max_unavailable: None,
-            is_deployment: false,
-            startup: Delay::seconds(1, 5),
-            shutdown: Delay::seconds(1, 5),
-        }
-    }
-
-    /// The class that its pods really have.
-    pub fn admitted_class(&self) -> PodClass {
-        let mut class = self.class.clone();
-        Arc::make_mut(&mut class.requests).add(&self.added_by_admission);
-        class
-    }
-
-    /// The key of its controller, and of its budget.
-    pub(super) fn key(&self) -> ObjectKey {
-        ObjectKey::new(self.class.namespace.clone(), self.name.clone())
-    }
-
-    pub(super) fn selector(&self) -> Selector {
-        Selector(self.class.labels.iter().map(|(key, value)| Requirement::equals(key.clone(), value.clone())).collect())
-    }
-}
+/// Stands between the app's name and a serial number in a pod's uid.
+const UID_INFIX: &str = "-x";
 
 pub(crate) struct Workload {
     pub(super) app: App,
@@ -100,14 +28,47 @@ pub(crate) struct Workload {
     /// The class of a DaemonSet's bound pods, from which decoding drops the node rules.
     bound_class: Arc<PodClass>,
     pub(super) restarts: Restarts,
+    /// Copies of its pods, in the cluster's order.
+    pods: BTreeMap<(Place, Name), Pod>,
+    /// Those that select its pods.
+    pub(super) budgets: BTreeSet<ObjectKey>,
+    /// It is forgotten once its last pod has ended.
+    is_ending: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Node(Name),
+    Nowhere,
+}
+
+impl Workload {
+    pub(super) fn put_pod(&mut self, pod: Pod) {
+        self.remove_pod(&pod);
+        self.pods.insert((node_of(&pod).cloned().map_or(Place::Nowhere, Place::Node), pod.name.clone()), pod);
+    }
+
+    pub(super) fn remove_pod(&mut self, pod: &Pod) {
+        self.pods.remove(&(Place::Nowhere, pod.name.clone()));
+        if let Some(node) = node_of(pod) {
+            self.pods.remove(&(Place::Node(node.clone()), pod.name.clone()));
+        }
+    }
+}
+
+pub(super) fn app_name(pod: &Pod) -> &str {
+    pod.uid.rsplit_once(UID_INFIX).map_or("", |(app, _)| app)
 }
 
 impl World {
-    /// Adds an app, and creates its pods unless it is a DaemonSet.
+    /// Adds an app, and creates its pods unless it is a DaemonSet. An earlier app of its name leaves it its pods.
     pub fn deploy(&mut self, mut app: App) {
-        app.policy.owner = Some(Owner { kind: Some(app.kind), name: app.name.clone() });
+        if !app.keeps_owner {
+            app.policy.owner = Some(Owner { kind: Some(app.kind), name: app.name.clone() });
+        }
         if app.kind == Kind::DaemonSet {
             app.policy.role = Role::Daemon;
+            self.chores.daemon_sets = true;
             let cordon =
                 Toleration { key: Some(UNSCHEDULABLE_TAINT.into()), value: None, effect: Some(Effect::NoSchedule) };
             Arc::make_mut(&mut app.class.node_rules).tolerations.push(cordon);
@@ -123,7 +84,17 @@ impl World {
         };
         let bound_class = Arc::new(PodClass { node_rules: Arc::default(), ..app.admitted_class() });
         let name = app.name.clone();
-        self.workloads.insert(name.clone(), Workload { app, template, bound_class, restarts: Restarts::default() });
+        let workload = Workload {
+            app,
+            template,
+            bound_class,
+            restarts: Restarts::default(),
+            pods: self.workloads.remove(&name).map(|earlier| earlier.pods).unwrap_or_default(),
+            budgets: BTreeSet::new(),
+            is_ending: false,
+        };
+        self.workloads.insert(name.clone(), workload);
+        self.put_under_budgets(&name);
         self.publish_controller(&name);
         self.keep_replicas(&name);
     }
@@ -131,6 +102,7 @@ impl World {
     /// Does nothing if there is no such app.
     pub fn scale(&mut self, app: &str, replicas: u32) {
         if let Some(workload) = self.workloads.get_mut(app) {
+            self.has_changed |= workload.app.replicas != replicas;
             workload.app.replicas = replicas;
             self.publish_controller(app);
         }
@@ -143,6 +115,43 @@ impl World {
         }
     }
 
+    /// Ends an app's pods, and then the app.
+    pub fn undeploy(&mut self, app: &str) {
+        let Some(workload) = self.workloads.get_mut(app) else { return };
+        workload.is_ending = true;
+        workload.restarts = Restarts::default();
+        self.has_changed = true;
+        self.scale(app, 0);
+        for pod in self.pods_of(app).cloned().collect::<Vec<_>>() {
+            self.delete_pod(&pod, pod.policy.grace);
+        }
+    }
+
+    /// Scales an app up by pods that are ready on this node at once, whether or not they fit.
+    pub fn add_running_pods(&mut self, app: &str, node: &Name, count: u32) {
+        let Some(&App { kind, replicas, .. }) = self.app(app) else { return };
+        self.scale(app, replicas + count);
+        for ordinal in replicas..replicas + count {
+            let pod = self.new_pod(app, (kind == Kind::StatefulSet).then(|| format!("{app}-{ordinal}").into()));
+            self.started_pods.insert(pod.uid.clone());
+            self.bind(&pod, node);
+        }
+    }
+
+    /// Pods that run end, and their controller makes new ones.
+    pub fn restart_oldest_pods(&mut self, app: &str, count: u32) {
+        let running = self.pods_of(app).filter(|pod| node_of(pod).is_some() && !pod.is_terminating());
+        let mut pods: Vec<Pod> = running.cloned().collect();
+        pods.sort_by_key(|pod| pod.created);
+        for pod in pods.iter().take(count as usize) {
+            self.delete_pod(pod, pod.policy.grace);
+        }
+    }
+
+    pub fn app(&self, name: &str) -> Option<&App> {
+        Some(&self.workloads.get(name)?.app)
+    }
+
     /// In name order.
     pub fn apps(&self) -> impl Iterator<Item = &App> {
         self.workloads.values().map(|workload| &workload.app)
@@ -150,42 +159,56 @@ impl World {
 
     /// With those that are terminating.
     pub fn pods_of<'a>(&'a self, app: &'a str) -> impl Iterator<Item = &'a Pod> {
-        self.cluster.pods().filter(move |pod| is_owned_by(pod, app))
+        self.workloads.get(app).into_iter().flat_map(|workload| workload.pods.values())
     }
 
     pub(super) fn app_of(&self, pod: &Pod) -> Option<&App> {
-        Some(&self.workloads.get(&pod.policy.owner.as_ref()?.name)?.app)
+        self.app(app_name(pod))
     }
 
     pub(super) fn class_of_bound_daemon(&self, pod: &Pod) -> Option<Arc<PodClass>> {
-        let workload = self.workloads.get(&pod.policy.owner.as_ref()?.name)?;
+        let workload = self.workloads.get(app_name(pod))?;
         (workload.app.kind == Kind::DaemonSet).then(|| workload.bound_class.clone())
     }
 
     fn publish_controller(&mut self, name: &str) {
-        let Workload { app, template, .. } = &self.workloads[name];
-        let body = match app.kind {
+        self.note_change_of(name);
+        let Workload { app, template, is_ending, .. } = &self.workloads[name];
+        let Some(Owner { kind: Some(kind), name: owner }) = &app.policy.owner else { return };
+        let is_sibling =
+            |other: &&App| other.policy.owner == app.policy.owner && other.class.namespace == app.class.namespace;
+        let replicas = self.apps().filter(is_sibling).map(|other| other.replicas).sum();
+        let body = match kind {
+            _ if *is_ending && replicas == 0 => None,
             Kind::DaemonSet => {
                 let pod = Pod { class: Arc::new(app.class.clone()), ..template.clone() };
-                Body::DaemonSet(DaemonSet { pod, only_on: None })
+                Some(Body::DaemonSet(DaemonSet { pod, only_on: None }))
             }
-            _ => Body::Controller(Controller { replicas: Some(app.replicas), parallel_pods: 0 }),
+            Kind::Job => Some(Body::Controller(Controller { replicas: None, parallel_pods: 0 })),
+            _ => Some(Body::Controller(Controller { replicas: Some(replicas), parallel_pods: 0 })),
         };
-        let may_surge = app.is_deployment && app.replicas == 1;
+        let deployment = app.workload_name().filter(|_| app.is_deployment && replicas == 1);
+        let may_surge = deployment.map(|deployment| Remark::MaySurge { deployment: deployment.into() });
         self.apply(Decoded {
-            kind: app.kind,
-            key: app.key(),
+            kind: *kind,
+            key: ObjectKey::new(app.class.namespace.clone(), owner.clone()),
             resource_version: String::new(),
             node: None,
-            body: Some(body),
-            remark: may_surge.then(|| Remark::MaySurge { deployment: app.name.clone() }),
+            body,
+            remark: may_surge.or(app.survives_evictions.map(Remark::SurvivesEvictions)),
             flaw: None,
         });
     }
 
     pub(super) fn run_replica_controllers(&mut self) {
-        for name in self.workloads.keys().cloned().collect::<Vec<_>>() {
-            self.keep_replicas(&name);
+        for name in std::mem::take(&mut self.chores.apps) {
+            let Some(workload) = self.workloads.get(&name) else { continue };
+            if workload.is_ending && workload.pods.is_empty() {
+                self.note_change_of(&name);
+                self.workloads.remove(&name);
+            } else {
+                self.keep_replicas(&name);
+            }
         }
     }
 
@@ -206,13 +229,27 @@ impl World {
             self.put_pod(pod);
         }
         if present > replicas {
-            // Pods without a node go first, then unready ones, then the newest.
-            let mut pods: Vec<Pod> = self.pods_of(app).filter(|pod| !pod.is_terminating()).cloned().collect();
-            pods.sort_by_key(|pod| (node_of(pod).is_some(), self.is_ready(pod), Reverse(pod.created)));
-            for pod in &pods[..present - replicas] {
+            for pod in &self.in_order_of_removal(app)[..present - replicas] {
                 self.delete_pod(pod, pod.policy.grace);
             }
         }
+    }
+
+    /// Pods without a node go first, then unready ones, then those that share a node, then the young. Ages count by
+    /// their power of two, and ties go by uid, which is as good as chance.
+    fn in_order_of_removal(&self, app: &str) -> Vec<Pod> {
+        let active = || self.pods_of(app).filter(|pod| !pod.is_terminating());
+        let mut on_node = BTreeMap::<Option<&Name>, u32>::new();
+        for pod in active() {
+            *on_node.entry(node_of(pod)).or_default() += 1;
+        }
+        let mut pods: Vec<Pod> = active().cloned().collect();
+        pods.sort_by_cached_key(|pod| {
+            let age = self.now.since(pod.created).as_nanos().checked_ilog2();
+            let chance = FixedState::default().hash_one(&pod.uid);
+            (node_of(pod).is_some(), self.is_ready(pod), Reverse(on_node[&node_of(pod)]), age, chance)
+        });
+        pods
     }
 
     /// Its pods are managed in parallel, so none waits for another.
@@ -231,8 +268,8 @@ impl World {
     }
 
     /// A pod that is not stored yet. Without a name it gets a fresh one.
-    fn new_pod(&mut self, app: &str, name: Option<Name>) -> Pod {
-        let uid = Name::from(format!("{app}-x{}", self.next_serial()));
+    pub(super) fn new_pod(&mut self, app: &str, name: Option<Name>) -> Pod {
+        let uid = Name::from(format!("{app}{UID_INFIX}{}", self.next_serial()));
         let workload = &self.workloads[app];
         let name = name.unwrap_or_else(|| uid.clone());
         let mut pod = Pod { name, uid, created: self.timestamp(), ..workload.template.clone() };
@@ -253,51 +290,4 @@ impl World {
             self.bind(&pod, &node.name);
         }
     }
-
-    /// Gives each node a pod of every DaemonSet that wants one there. The scheduler binds it.
-    pub(super) fn run_daemon_sets(&mut self) {
-        let cluster = self.cluster.clone();
-        for (key, set) in cluster.daemon_sets.iter() {
-            if !self.workloads.contains_key(&key.name) {
-                continue;
-            }
-            let mut waiting: Vec<&Pod> =
-                cluster.unbound_pods.values().filter(|pod| is_owned_by(pod, &key.name)).collect();
-            for node in cluster.nodes.values() {
-                if cluster.pods_on(&node.name).iter().any(|pod| is_owned_by(pod, &key.name)) {
-                    continue;
-                }
-                let rules = &set.pod.class.node_rules;
-                let is_wanted = self.machine_of(&node.name).is_some_and(|machine| machine.admits_daemons)
-                    && rules.selects(&node.name, |label| node.labels.get(label))
-                    && rules.untolerated(&node.taints).is_none();
-                if !is_wanted {
-                    continue;
-                }
-                let name = Name::from(format!("{}-on-{}", key.name, node.name));
-                match waiting.iter().position(|pod| pod.name == name) {
-                    Some(at) => drop(waiting.remove(at)),
-                    None => self.create_daemon(&key.name, name, &node.name),
-                }
-            }
-            // Their nodes are gone, or no longer want them.
-            for pod in waiting {
-                self.remove_pod(pod);
-            }
-        }
-    }
-
-    fn create_daemon(&mut self, app: &str, name: Name, node: &Name) {
-        let mut pod = self.new_pod(app, Some(name));
-        let pin = NodeTerm {
-            labels: Selector::default(),
-            name: vec![Requirement::equals("metadata.name".into(), node.clone())],
-        };
-        Arc::make_mut(&mut Arc::make_mut(&mut pod.class).node_rules).terms = Some(vec![pin]);
-        self.put_pod(pod);
-    }
-}
-
-fn is_owned_by(pod: &Pod, app: &str) -> bool {
-    pod.policy.owner.as_ref().is_some_and(|owner| &*owner.name == app)
 }

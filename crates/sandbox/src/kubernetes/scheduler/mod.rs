@@ -25,7 +25,10 @@ pub enum Picking {
 impl World {
     /// Goes on until no pod can be bound or nominated.
     pub(super) fn schedule(&mut self) {
-        while !self.cluster.unbound_pods.is_empty() && self.try_every_pod() {}
+        if self.chores.scheduling || self.control_plane.picking == Picking::AtRandom {
+            while !self.cluster.unbound_pods.is_empty() && self.try_every_pod() {}
+            self.chores.scheduling = false;
+        }
     }
 
     /// Returns whether another pass could get further.
@@ -40,6 +43,8 @@ impl World {
         let nodes = cluster.nodes.values().map(|node| NodeSetup::of(&cluster, node));
         let mut simulator = Simulator::new(&cluster, nodes, [], queue.iter().copied());
 
+        let may_help_others =
+            self.control_plane.picking == Picking::AtRandom || queue.iter().any(|pod| depends_on_others(pod));
         let mut has_bound = false;
         for (index, pod) in queue.into_iter().enumerate() {
             let id = PodId(index as u32);
@@ -52,7 +57,7 @@ impl World {
                 return true;
             }
         }
-        has_bound
+        has_bound && may_help_others
     }
 
     /// The simulator's filters, and the rules that only this scheduler knows.
@@ -77,6 +82,11 @@ impl World {
         }
         self.random.choice(feasible)
     }
+}
+
+/// Whether it can come to fit because another pod is bound, or holds room that its own binding may free.
+fn depends_on_others(pod: &Pod) -> bool {
+    !pod.class.affinity.is_empty() || !pod.class.spread.is_empty() || matches!(pod.state, PodState::Nominated(_))
 }
 
 fn all_nodes(simulator: &Simulator) -> impl Iterator<Item = NodeId> + use<> {
