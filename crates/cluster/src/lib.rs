@@ -38,4 +38,4 @@ pub use read::{ReadProgress, ReadProgress as Progress};
 pub use source::{Scope, collection};
 pub use status::{StatusConfigMap, StatusWriter};
 pub use store::{Store, Waiting};
-pub use watch::Watches;
+pub use watch::{Tap, Watches};

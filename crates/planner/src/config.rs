@@ -367,11 +367,20 @@ pub struct ConsolidationConfig {
     pub max_nodes_per_hour: Option<u32>,
     /// When a replacement may begin. Empty means always.
     pub hours: Vec<DailyWindow>,
+    /// While nothing is proposed, only the first scan of each such period looks for a proposal. It is for replays, whose
+    /// time would else go into finding nothing again.
+    pub search_period: Option<Duration>,
 }
 
 impl Default for ConsolidationConfig {
     fn default() -> Self {
-        Self { min_saving: 0.1, eviction_cost: minutes(4 * 60), max_nodes_per_hour: None, hours: Vec::new() }
+        Self {
+            min_saving: 0.1,
+            eviction_cost: minutes(4 * 60),
+            max_nodes_per_hour: None,
+            hours: Vec::new(),
+            search_period: None,
+        }
     }
 }
 

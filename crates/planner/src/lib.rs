@@ -61,6 +61,7 @@ pub use disruption::{
     plan_drain, plan_drain_in, recheck, recheck_deletion, uses_volumes,
 };
 pub use memory::{Answer, Blame, Memory, Question};
+pub use packing::{Offer, least_price};
 pub use plan::{
     Backoff, ClusterStatus, Cost, Futility, GroupReason, GroupStatus, Host, Ignored, NodeCounts, Nomination, Placement,
     Plan, PodRef, Removal, RemovalCause, Repair, Replacement, ReplacementStage, ReplacementStatus, ScaleUp,

@@ -202,6 +202,7 @@ impl Flags {
             eviction_cost: self.consolidation_eviction_cost,
             max_nodes_per_hour: limit(self.consolidation_max_nodes_per_hour),
             hours: self.consolidation_hours.0.iter().map(window).collect::<Result<_, _>>()?,
+            search_period: None,
         })
     }
 }

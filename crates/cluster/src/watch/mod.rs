@@ -6,12 +6,15 @@ mod sink;
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::future::select_all;
-use model::{Interner, Kind};
+use model::{Interner, Kind, decode::Decoded};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::{follow::Follower, sink::Sink};
 use crate::{Client, Scope, Store, task::Task};
+
+/// Is shown each object and its JSON before the store is, also one that has been deleted.
+pub type Tap = Arc<dyn Fn(&Decoded, &str) + Send + Sync>;
 
 /// The running watches. Dropping this stops them.
 #[derive(Debug)]
@@ -23,12 +26,16 @@ pub struct Watches {
 
 impl Watches {
     pub fn start(client: &Client, store: Arc<Store>, scope: &Scope) -> Self {
+        Self::start_with_tap(client, store, scope, Arc::new(|_, _| {}))
+    }
+
+    pub fn start_with_tap(client: &Client, store: Arc<Store>, scope: &Scope, tap: Tap) -> Self {
         let interner = Arc::new(Mutex::new(Interner::default()));
         let unlisted = watch::Sender::new(scope.sources().count());
         let mut tasks = BTreeMap::new();
         for source in scope.sources() {
             let kind = source.kind;
-            let sink = Sink::new(kind, store.clone(), interner.clone(), unlisted.clone());
+            let sink = Sink::new(kind, store.clone(), interner.clone(), tap.clone(), unlisted.clone());
             tasks.insert(kind, Task::spawn(Follower::new(client.clone(), source, sink).run()));
         }
         Self { unlisted, tasks }

@@ -9,12 +9,13 @@ use model::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::{Error, Store, error::Complaint};
+use crate::{Error, Store, Tap, error::Complaint};
 
 pub(super) struct Sink {
     kind: Kind,
     store: Arc<Store>,
     interner: Arc<Mutex<Interner>>,
+    tap: Tap,
     /// Counted down, and dropped, when the kind is first known.
     unlisted: Option<watch::Sender<usize>>,
     complaint: Complaint,
@@ -26,15 +27,18 @@ impl Sink {
         kind: Kind,
         store: Arc<Store>,
         interner: Arc<Mutex<Interner>>,
+        tap: Tap,
         unlisted: watch::Sender<usize>,
     ) -> Self {
-        let sink = Self { kind, store, interner, unlisted: Some(unlisted), complaint: Complaint::default() };
+        let sink = Self { kind, store, interner, tap, unlisted: Some(unlisted), complaint: Complaint::default() };
         sink.mark_stale();
         sink
     }
 
     pub(super) fn decode(&self, json: &str) -> Decoded {
-        decode(self.kind, json, &mut self.interner.lock())
+        let object = decode(self.kind, json, &mut self.interner.lock());
+        (self.tap)(&object, json);
+        object
     }
 
     /// A flaw is logged when it is first seen, not at every update of its object.

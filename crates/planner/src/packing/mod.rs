@@ -2,9 +2,11 @@
 //!
 //! Work is counted, not timed, so that the same problem always has the same answer.
 
+mod floor;
 mod knapsack;
 mod simplex;
 
+pub use floor::{Offer, least_price};
 pub(crate) use knapsack::Load;
 use simplex::Simplex;
 use simulator::{Request, Token};

@@ -114,6 +114,9 @@ pub(super) fn best(
     stop: &dyn Fn() -> bool,
 ) -> Result<Option<Proposal>, CutShort> {
     let view = disruption.view;
+    if proposed.is_empty() && !is_search_due(view, goal.config) {
+        return Ok(None);
+    }
     let eviction_price = price_of_average_pod(view) * goal.config.eviction_cost.div_duration_f64(HORIZON);
     let terms = Terms { preferences: Preferences::of(view), eviction_price };
     let candidates = sets::candidates(disruption, &terms.preferences.allowance.open_groups(), eviction_price);
@@ -277,4 +280,9 @@ fn machines_lacking(disruption: &mut Disruption, terms: &Terms, proposal: &Propo
         world.sim.rollback(mark);
     }
     Some(Vec::new())
+}
+
+fn is_search_due(view: &View, config: &ConsolidationConfig) -> bool {
+    let Some(period) = config.search_period else { return true };
+    view.now.since(Time(0)).as_millis() % period.as_millis().max(1) < view.config.scan_interval.as_millis()
 }
