@@ -40,6 +40,8 @@ fn shown_flags(command: &str) -> Option<Vec<&'static str>> {
     Some(match command {
         NAME => [PROVIDER, CLUSTER, PLANNING, RUNNING].concat(),
         "simulate" | "explain" | "cost" | "snapshot" => [PROVIDER, CLUSTER, PLANNING].concat(),
+        "record" => [PROVIDER, CLUSTER, &["nodes"]].concat(),
+        "replay" => [&["node-groups", "scale-down-unneeded-time"], PLANNING].concat(),
         "doctor" => [PROVIDER, CLUSTER, &["nodes", "namespace"]].concat(),
         "status" | "history" | "pause" | "resume" | "retire" => {
             [CLUSTER, &["namespace", "status-config-map-name"]].concat()
@@ -133,10 +135,22 @@ fn is_own_path(word: &OsStr, program: &OsStr) -> bool {
     !is_flag && (name.to_string_lossy().contains(NAME) || Path::new(program).file_name() == Some(name))
 }
 
+/// Reads the controller's flags from one argument, as a shell would split it.
+pub fn parse_flags(text: &str) -> Result<Given, String> {
+    let words = shlex::split(text).ok_or("a quotation mark is not closed")?;
+    let definition = clap::Command::new(NAME).no_binary_name(true).disable_help_flag(true);
+    let words = words.into_iter().map(|word| with_dashes(word.into()));
+    let matches = definition.args(flags::rows().map(flags::Row::arg)).try_get_matches_from(words).map_err(|error| {
+        let message = error.to_string();
+        message.trim_start_matches("error: ").lines().next().unwrap_or_default().to_owned()
+    })?;
+    Ok(Given::from_matches(&matches))
+}
+
 /// `_` in a flag's name is the same as `-`.
 fn with_dashes(argument: OsString) -> OsString {
     let Some(flag) = argument.to_str().filter(|text| text.starts_with("--")) else { return argument };
-    let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+    let (name, value) = flag.split_at(flag.find(['=', ' ']).unwrap_or(flag.len()));
     (name.replace('_', "-") + value).into()
 }
 

@@ -240,7 +240,7 @@ async fn if_any<T>(future: Option<impl Future<Output = T>>) -> T {
 }
 
 /// Listens from now on, although the future is polled only later.
-fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
+pub fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut quit = signal(SignalKind::quit())?;

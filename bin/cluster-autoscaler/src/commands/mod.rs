@@ -6,6 +6,8 @@ mod explain;
 mod history;
 mod pause;
 mod progress;
+mod record;
+mod replay;
 mod retire;
 mod simulate;
 mod snapshot;
@@ -55,6 +57,10 @@ pub enum Command {
     Doctor(doctor::Doctor),
     /// Write a file from which `simulate` replays the cluster's state
     Snapshot(snapshot::Snapshot),
+    /// Watch the cluster, and write how its workloads come, change and go
+    Record(record::Record),
+    /// Play a recording to the autoscaler, to see what other flags would save and disturb
+    Replay(replay::Replay),
     /// List every flag
     Flags,
     /// Print the completions for a shell
@@ -109,6 +115,8 @@ impl Command {
             Self::Retire(command) => command.run(given, &flags).await?,
             Self::Doctor(command) => return command.run(given, &flags).await,
             Self::Snapshot(command) => command.run(given).await?,
+            Self::Record(command) => command.run(given).await?,
+            Self::Replay(command) => command.run(given)?,
             Self::Flags => print(&flags::page())?,
             Self::Completion { shell } => print(&command_line::completions(shell))?,
         }

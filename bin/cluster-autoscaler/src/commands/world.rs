@@ -57,6 +57,7 @@ pub struct World {
     pub rollouts: Rollouts,
     /// `--max-nodes-per-scaleup`. It only delays a purchase, so `config` does without it.
     pub nodes_per_request: Option<u32>,
+    pub provider: Option<Arc<dyn provider::Provider>>,
     /// Why the provider could read none of its groups.
     cloud_error: Option<String>,
 }
@@ -202,7 +203,7 @@ impl Sources {
 
         let now = replayed.as_ref().map_or_else(crate::now, |capture| capture.time);
         let mut cloud_error = None;
-        let provided = match provider {
+        let provided = match provider.clone() {
             Some(provider) => {
                 let cloud = read_cloud(provider, &inventory.cluster).await?;
                 if cloud.groups.iter().all(|group| group.error.is_some()) {
@@ -224,7 +225,7 @@ impl Sources {
         notes.extend(ignored_kinds(&cluster, &config));
         let cloud = complete(provided, &mut config, &cluster, &mut notes)?;
         let scenario = Scenario { snapshot: observed(cluster, cloud, now), memory, config, now };
-        Ok(World { scenario, notes, namespace, capture, rollouts, nodes_per_request, cloud_error })
+        Ok(World { scenario, notes, namespace, capture, rollouts, nodes_per_request, provider, cloud_error })
     }
 
     /// Whoever may not read the status ConfigMap can still simulate, as if no autoscaler ran.
@@ -295,7 +296,7 @@ pub async fn read_cloud(provider: Arc<dyn provider::Provider>, cluster: &Cluster
 }
 
 /// Joins the provider's groups to those of `--node-groups`. With neither, it infers them.
-fn complete(
+pub fn complete(
     provided: Option<Cloud>,
     config: &mut Config,
     cluster: &Cluster,

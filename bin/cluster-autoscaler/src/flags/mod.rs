@@ -5,7 +5,7 @@ mod table;
 mod unused;
 mod value;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use clap::{Arg, ArgAction, ArgMatches, ValueHint};
 pub use page::page;
@@ -117,6 +117,11 @@ impl Given {
         Self(planning_only(earlier).chain(self.0.clone()).collect())
     }
 
+    /// With those of `later` in place of any of the same name.
+    pub fn under(&self, later: &Self) -> Self {
+        Self(self.0.clone().into_iter().chain(later.0.clone()).collect())
+    }
+
     /// A warning for each flag that asks for something that this autoscaler lacks.
     pub fn unsupported(&self) -> impl Iterator<Item = String> {
         rows().filter(|row| row.effect == Effect::Missing).filter_map(|row| {
@@ -131,6 +136,15 @@ impl Given {
         T::parse(default)
             .and_then(|default| texts.try_fold(default, |value, text| Ok(value.then(T::parse(text)?))))
             .map_err(|cause| Invalid(format!("--{name}: {cause}")))
+    }
+}
+
+/// As on a command line.
+impl fmt::Display for Given {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words =
+            self.0.iter().flat_map(|(name, values)| values.iter().map(move |value| format!("--{name}={value}")));
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
     }
 }
 

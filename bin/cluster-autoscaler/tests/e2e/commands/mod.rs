@@ -3,6 +3,7 @@
 mod flags;
 mod live;
 mod offline;
+mod replay;
 mod what_if;
 
 use serde_json::Value;

@@ -1,0 +1,110 @@
+//! Each recorded workload as an app in the sandbox.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use model::{Interner, Kind, Name, Pod, PodClass, PodPolicy, Requirement, Resources};
+use sandbox::{App, Delay, World};
+
+use super::outages::{Service, is_serving};
+use crate::{
+    Frame, Recording,
+    format::{Workload, WorkloadId},
+};
+
+/// For a recording in which no pod was seen to start.
+const ASSUMED_STARTUP_SECONDS: u32 = 10;
+
+pub(super) struct Workloads {
+    startups: BTreeMap<WorkloadId, u32>,
+    usual_startup: u32,
+    /// The apps of the workloads that have not ended.
+    names: BTreeMap<WorkloadId, Name>,
+    /// The ReplicaSets that have ended in the recording, and keep a pod until their successor has a ready one.
+    outgoing: BTreeSet<Name>,
+}
+
+impl Workloads {
+    pub fn new(recording: &Recording) -> Self {
+        let startups: BTreeMap<_, _> = recording.frames.iter().flat_map(|frame| frame.startups.clone()).collect();
+        let mut times: Vec<u32> = startups.values().copied().collect();
+        times.sort_unstable();
+        let usual_startup = times.get(times.len() / 2).copied().unwrap_or(ASSUMED_STARTUP_SECONDS);
+        Self { startups, usual_startup, names: BTreeMap::new(), outgoing: BTreeSet::new() }
+    }
+
+    pub fn apply(&mut self, world: &mut World, frame: &Frame, interner: &mut Interner) {
+        for workload in &frame.workloads {
+            let Ok(pod) = workload.decode(interner) else { continue };
+            let app = self.app_of(workload, &pod);
+            let name = app.name.clone();
+            world.deploy(app);
+            for (node, count) in &workload.nodes {
+                world.add_running_pods(&name, node, *count);
+            }
+            self.names.insert(workload.id, name);
+        }
+        for (id, count) in &frame.restarts {
+            if let Some(name) = self.names.get(id) {
+                world.restart_oldest_pods(name, *count);
+            }
+        }
+        for (id, &replicas) in &frame.replicas {
+            if replicas == 0 {
+                let Some(name) = self.names.remove(id) else { continue };
+                world.scale(&name, 1);
+                self.outgoing.insert(name);
+            } else if let Some(name) = self.names.get(id) {
+                world.scale(name, replicas);
+            }
+        }
+    }
+
+    /// A rollout keeps to the recorded clock. But a Deployment never ends its last ready pod for one that still waits.
+    pub fn end_rollouts(&mut self, world: &mut World) {
+        for name in self.outgoing.clone() {
+            if !self.awaits_successor(world, &name) {
+                world.undeploy(&name);
+                self.outgoing.remove(&name);
+            }
+        }
+    }
+
+    fn awaits_successor(&self, world: &World, name: &Name) -> bool {
+        let Some(old) = world.app(name).filter(|app| app.kind == Kind::ReplicaSet && is_serving(world, app)) else {
+            return false;
+        };
+        let Some(service) = Service::of(old) else { return false };
+        let apps = self.names.values().filter_map(|name| world.app(name));
+        let successors: Vec<&App> = apps.filter(|app| Service::of(app).as_ref() == Some(&service)).collect();
+        !successors.is_empty() && !successors.iter().any(|app| is_serving(world, app))
+    }
+
+    fn app_of(&self, workload: &Workload, pod: &Pod) -> App {
+        let owner = pod.policy.owner.as_ref();
+        let kind = owner.and_then(|owner| owner.kind).filter(|kind| *kind != Kind::DaemonSet).unwrap_or(Kind::Job);
+        let name = format!("{}.{}", owner.map_or(&pod.name, |owner| &owner.name), workload.id);
+        let mut app = App::new(kind, &name, 0, Resources::default());
+        app.class = PodClass { claims: Vec::new(), disks: Vec::new(), ..PodClass::clone(&pod.class) };
+        for (key, value) in workload.pins.pairs() {
+            pin(&mut app.class, key, value);
+        }
+        app.policy = PodPolicy { gang: None, consumes_request: None, ..PodPolicy::clone(&pod.policy) };
+        app.keeps_owner = true;
+        // A new replica's volume is made where it first runs.
+        app.has_volume = kind == Kind::StatefulSet
+            && workload.nodes.is_empty()
+            && workload.pins.is_empty()
+            && pod.class.claims.iter().any(|used| used.owner.is_none());
+        app.is_deployment = kind == Kind::ReplicaSet && !workload.cannot_surge;
+        app.survives_evictions = workload.survives_evictions;
+        app.startup = Delay::exactly(self.startups.get(&workload.id).copied().unwrap_or(self.usual_startup).into());
+        app
+    }
+}
+
+pub(super) fn pin(class: &mut PodClass, key: &str, value: &str) {
+    Arc::make_mut(&mut class.node_rules).selector.0.push(Requirement::equals(key.into(), value.into()));
+}

@@ -1,0 +1,4 @@
+mod files;
+mod live;
+mod playing;
+mod recording;
