@@ -14,6 +14,11 @@
 - apiGroups: [storage.k8s.io]
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
+{{- if include "autoscaler.isOn" (list .Values.flags "enable-dynamic-resource-allocation" true) }}
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
+  verbs: [list, watch]
+{{- end }}
 {{- include "autoscaler.capacityRules" . }}
 {{- if include "autoscaler.acts" . }}
 - {apiGroups: [""], resources: [nodes], verbs: [get, update]}

@@ -49,6 +49,7 @@ pub(crate) fn object_path(kind: Kind, namespace: &str, name: &str) -> String {
 /// The versions in which a kind may be served, newest first.
 pub(crate) fn versions(kind: Kind) -> impl Iterator<Item = &'static str> {
     let older: &[&str] = match kind.api_version() {
+        _ if kind == Kind::DeviceTaintRule => &["resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"],
         "policy/v1" => &["policy/v1beta1"],
         "storage.k8s.io/v1" => &["storage.k8s.io/v1beta1"],
         "autoscaling.x-k8s.io/v1" => &["autoscaling.x-k8s.io/v1beta1"],

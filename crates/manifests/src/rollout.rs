@@ -187,6 +187,7 @@ fn asks_less(template: &PodClass, pod: &Pod) -> bool {
 /// The selectors of rules are not compared, because `matchLabelKeys` may have put a revision into them.
 fn needs_more(one: &PodClass, other: &PodClass) -> bool {
     exceeds(&one.requests, &other.requests)
+        || one.resource_claims.iter().any(|used| !other.resource_claims.contains(used))
         || one.ports.iter().any(|port| !other.ports.contains(port))
         || one.spread.iter().any(|own| !other.spread.iter().any(|it| it.key == own.key && it.max_skew == own.max_skew))
         || one.affinity.iter().any(|own| !other.affinity.iter().any(|it| it.key == own.key))

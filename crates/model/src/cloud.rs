@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Name, Node, Resources, Taint, Time, duration};
+use crate::{DevicePool, Labels, Name, Node, Resources, Taint, Time, duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -135,6 +135,8 @@ pub struct Template {
     pub capacity: Resources,
     pub allocatable: Resources,
     pub unschedulable: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DevicePool>,
 }
 
 /// Settings of one group that override the flags of the same name.

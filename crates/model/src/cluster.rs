@@ -42,6 +42,11 @@ pub struct Cluster {
     pub buffers: Table<ObjectKey, CapacityBuffer>,
     pub quotas: Table<Name, CapacityQuota>,
     pub pod_groups: Table<(Kind, ObjectKey), PodGroup>,
+    pub device_classes: Table<Name, DeviceClass>,
+    pub resource_slices: Table<Name, Arc<ResourceSlice>>,
+    pub resource_claims: Table<ObjectKey, Arc<ResourceClaim>>,
+    pub claim_templates: Table<ObjectKey, Arc<ClaimSpec>>,
+    pub device_taint_rules: Table<Name, DeviceTaintRule>,
     /// What is worth knowing about a few objects, and would only take room in all the others.
     pub remarks: Table<(Kind, ObjectKey), Remark>,
     /// Objects that could not be decoded.
@@ -185,6 +190,11 @@ impl Cluster {
             Kind::CSIDriver => put!(csi_drivers, key.name, CsiDriver),
             Kind::CSIStorageCapacity => put!(storage_capacities, key, StorageCapacity),
             Kind::VolumeAttachment => put!(attachments, key.name, Attachment),
+            Kind::DeviceClass => put!(device_classes, key.name, DeviceClass),
+            Kind::ResourceSlice => put!(resource_slices, key.name, ResourceSlice),
+            Kind::ResourceClaim => put!(resource_claims, key, ResourceClaim),
+            Kind::ResourceClaimTemplate => put!(claim_templates, key, ClaimTemplate),
+            Kind::DeviceTaintRule => put!(device_taint_rules, key.name, DeviceTaintRule),
             Kind::PodTemplate => put!(pod_templates, key, PodTemplate),
             Kind::ProvisioningRequest => {
                 let is_unanswered = matches!(&body, Some(Body::Request(request)) if request.conditions.0.is_empty());
@@ -275,6 +285,11 @@ impl Cluster {
             Kind::CSIDriver => names!(csi_drivers),
             Kind::CSIStorageCapacity => keys!(storage_capacities),
             Kind::VolumeAttachment => names!(attachments),
+            Kind::DeviceClass => names!(device_classes),
+            Kind::ResourceSlice => names!(resource_slices),
+            Kind::ResourceClaim => keys!(resource_claims),
+            Kind::ResourceClaimTemplate => keys!(claim_templates),
+            Kind::DeviceTaintRule => names!(device_taint_rules),
             Kind::PodTemplate => keys!(pod_templates),
             Kind::ProvisioningRequest => keys!(requests),
             Kind::CapacityBuffer => keys!(buffers),

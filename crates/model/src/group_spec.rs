@@ -4,7 +4,7 @@ use std::{str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, Name, Resources, Taint};
+use crate::{DeviceSpec, Labels, Name, Resources, Taint};
 
 /// One `--nodes=min:max:rest`. Only the provider knows what `rest` means; usually it is the group's id.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub struct GroupSpec {
     pub replace_outdated: Option<bool>,
 }
 
-/// Resources and labels override one by one. Taints, if given, replace all others.
+/// Resources and labels override one by one. Taints and devices, if given, replace all others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TemplateSpec {
@@ -64,4 +64,6 @@ pub struct TemplateSpec {
     pub capacity: Resources,
     pub labels: Labels,
     pub taints: Option<Vec<Taint>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<Vec<DeviceSpec>>,
 }

@@ -2,7 +2,7 @@ use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashSet;
 
-use crate::{Name, NodeRules, PodClass, PodPolicy, Resources};
+use crate::{ClaimSpec, Name, NodeRules, PodClass, PodPolicy, Resources};
 
 /// Makes equal values share one allocation.
 #[derive(Debug, Default)]
@@ -12,6 +12,7 @@ pub struct Interner {
     pub(crate) node_rules: Pool<NodeRules>,
     pub(crate) classes: Pool<PodClass>,
     pub(crate) policies: Pool<PodPolicy>,
+    pub(crate) claim_specs: Pool<ClaimSpec>,
     size_after_sweep: usize,
 }
 
@@ -31,6 +32,7 @@ impl Interner {
             + self.node_rules.0.len()
             + self.classes.0.len()
             + self.policies.0.len()
+            + self.claim_specs.0.len()
     }
 
     /// Drops values that nothing uses any more, once enough may have gathered to be worth a pass.
@@ -41,6 +43,7 @@ impl Interner {
         // Holders go before what they hold.
         self.classes.sweep();
         self.policies.sweep();
+        self.claim_specs.sweep();
         self.node_rules.sweep();
         self.resources.sweep();
         self.names.retain(|name| Arc::strong_count(name) > 1);

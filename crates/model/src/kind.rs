@@ -66,6 +66,11 @@ kinds! {
         PodGroup "PodGroup" "scheduling.k8s.io/v1beta1" "podgroups" NAMESPACED,
         VolcanoPodGroup "PodGroup" "scheduling.volcano.sh/v1beta1" "podgroups" NAMESPACED,
         CoschedulingPodGroup "PodGroup" "scheduling.x-k8s.io/v1alpha1" "podgroups" NAMESPACED,
+        DeviceClass "DeviceClass" "resource.k8s.io/v1" "deviceclasses" CLUSTER_WIDE,
+        ResourceSlice "ResourceSlice" "resource.k8s.io/v1" "resourceslices" CLUSTER_WIDE,
+        ResourceClaim "ResourceClaim" "resource.k8s.io/v1" "resourceclaims" NAMESPACED,
+        ResourceClaimTemplate "ResourceClaimTemplate" "resource.k8s.io/v1" "resourceclaimtemplates" NAMESPACED,
+        DeviceTaintRule "DeviceTaintRule" "resource.k8s.io/v1" "devicetaintrules" CLUSTER_WIDE,
     }
 }
 
@@ -75,6 +80,16 @@ fn group_of(api_version: &str) -> &str {
 
 impl Kind {
     pub const POD_GROUPS: [Kind; 3] = [Kind::PodGroup, Kind::VolcanoPodGroup, Kind::CoschedulingPodGroup];
+
+    /// Without any of these, devices are not simulated.
+    pub const DEVICES: [Kind; 3] = [Kind::DeviceClass, Kind::ResourceSlice, Kind::ResourceClaim];
+    /// These tell more about devices. Upstream's role lacks them.
+    pub const DEVICE_DETAILS: [Kind; 2] = [Kind::ResourceClaimTemplate, Kind::DeviceTaintRule];
+
+    /// Whether it belongs to dynamic resource allocation.
+    pub fn is_about_devices(self) -> bool {
+        Kind::DEVICES.contains(&self) || Kind::DEVICE_DETAILS.contains(&self)
+    }
 
     /// Its API group, which is empty for the core one.
     pub fn group(self) -> &'static str {

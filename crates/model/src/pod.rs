@@ -88,8 +88,9 @@ pub struct PodClass {
     pub anti_affinity: Vec<PodTerm>,
     pub claims: Vec<ClaimUse>,
     pub disks: Vec<InlineDisk>,
-    /// Uses dynamic resource allocation, which is not simulated.
+    /// Uses dynamic resource allocation.
     pub has_resource_claims: bool,
+    pub resource_claims: Vec<crate::ResourceClaimUse>,
 }
 
 /// The rules that depend on a node alone, whatever runs on it.

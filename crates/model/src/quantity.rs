@@ -8,7 +8,7 @@ const NANO: i128 = 1_000_000_000;
 pub const MAX_AMOUNT: i64 = 1 << 56;
 
 /// A Kubernetes quantity, exact to a billionth. Never negative.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(i128);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +27,11 @@ impl Quantity {
     /// Thousandths, rounded up.
     pub fn millis(self) -> i64 {
         self.rounded_up(NANO / 1000)
+    }
+
+    /// Billionths.
+    pub fn nanos(self) -> i128 {
+        self.0
     }
 
     fn rounded_up(self, unit: i128) -> i64 {

@@ -7,6 +7,12 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 pub const NVIDIA_GPU: &str = "nvidia.com/gpu";
 pub const GPU_RESOURCES: [&str; 5] =
     [NVIDIA_GPU, "amd.com/gpu", "habana.ai/gaudi", "gpu.intel.com/xe", "microsoft.com/directx"];
+/// Followed by the name of a DeviceClass, it is a resource that the devices of that class serve.
+pub const DEVICE_CLASS_RESOURCE_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+/// On a ResourceClaim that was made from a template: the entry of its pod's `resourceClaims`.
+pub const POD_CLAIM_NAME: &str = "resource.kubernetes.io/pod-claim-name";
+/// On the ResourceClaim that the scheduler has made for a pod's extended resources.
+pub const EXTENDED_RESOURCE_CLAIM: &str = "resource.kubernetes.io/extended-resource-claim";
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";

@@ -1,5 +1,7 @@
 use std::hash::{Hash, Hasher};
 
+use model::{PodClass, ResourceClaimUse};
+
 /// A hash that is the same in every process, for values that saved state refers to. It is FNV-1a.
 pub(crate) fn fingerprint(value: impl Hash) -> u32 {
     struct Fnv(u32);
@@ -14,4 +16,13 @@ pub(crate) fn fingerprint(value: impl Hash) -> u32 {
     let mut hasher = Fnv(0x811c_9dc5);
     value.hash(&mut hasher);
     hasher.0
+}
+
+/// Tells pods apart by the templates of their resource claims too. Pods without claims keep the fingerprints that
+/// earlier releases saved.
+pub(crate) fn with_claim_templates(plain: u32, class: &PodClass) -> u32 {
+    class.resource_claims.iter().fold(plain, |so_far, used| match used {
+        ResourceClaimUse::FromTemplate { template, .. } => fingerprint((so_far, template)),
+        ResourceClaimUse::Named(_) => fingerprint(so_far),
+    })
 }

@@ -40,7 +40,7 @@ impl Totals {
         totals.quota_amounts = view.quotas.iter().map(|quota| quota.amount(node)).collect();
         for (total, (model, _)) in totals.gpus.iter_mut().zip(&view.config.limits.gpus) {
             if view.cloud.gpu_model(node) == Some(model) {
-                *total = node.allocatable.gpus();
+                *total = node.allocatable.gpus().max(view.devices.gpus(node));
             }
         }
         totals

@@ -4,7 +4,12 @@ use model::{
     well_known::{CPU, HOSTNAME, MEMORY, OWN_NAME, PODS},
 };
 
-use crate::{Class, PodId, Shape, ShapeId, Shelf, SimNode, SimPod, Simulator, node_rules, search, topology::Topology};
+use crate::{
+    Class, DEVICES, NodeId, PodId, Shape, ShapeId, Shelf, SimNode, SimPod, Simulator,
+    devices::{Devices, NeedsId, Resident, UNBOUNDED},
+    node_rules, search,
+    topology::Topology,
+};
 
 /// A node, or a kind of new node, with the pods on it.
 #[derive(Clone)]
@@ -37,17 +42,34 @@ impl<'a> NodeSetup<'a> {
     }
 }
 
-#[derive(Default)]
 struct Classes<'a> {
+    cluster: &'a Cluster,
     all: Vec<Class<'a>>,
-    by_address: HashMap<*const PodClass, u32>,
+    by_address: HashMap<(*const PodClass, Option<NeedsId>), u32>,
     resources: Vec<&'a str>,
+    devices: Devices<'a>,
+    /// The places of the resources that devices serve, on the nodes that do not list them.
+    served: Vec<usize>,
+    measure_count: usize,
 }
 
 impl<'a> Classes<'a> {
-    fn of(&mut self, pod: &'a Pod) -> u32 {
-        let Self { all, by_address, resources } = self;
-        *by_address.entry(&raw const *pod.class).or_insert_with(|| {
+    fn new(cluster: &'a Cluster) -> Self {
+        Self {
+            cluster,
+            all: Vec::new(),
+            by_address: HashMap::new(),
+            resources: vec![CPU, MEMORY, PODS],
+            devices: Devices::new(cluster),
+            served: Vec::new(),
+            measure_count: 0,
+        }
+    }
+
+    fn of(&mut self, pod: &'a Pod, is_placed: bool) -> u32 {
+        let devices = self.devices.needs_of(self.cluster, pod, is_placed);
+        let Self { all, by_address, resources, .. } = self;
+        *by_address.entry((&raw const *pod.class, devices)).or_insert_with(|| {
             let amounts = pod.class.requests.iter().map(|(name, amount)| (&**name, amount));
             let amounts = amounts.filter(|(name, _)| *name != PODS).chain([(PODS, 1)]);
             let request = amounts.map(|(name, amount)| {
@@ -57,13 +79,51 @@ impl<'a> Classes<'a> {
                 });
                 (place, amount)
             });
-            all.push(Class::new(&pod.class, request.collect()));
+            all.push(Class { devices, ..Class::new(&pod.class, request.collect()) });
             all.len() as u32 - 1
         })
     }
 
-    fn room(&self, node: &Node, classes: impl Iterator<Item = u32>) -> Vec<i64> {
+    /// Sets the devices up, and adds their measures to the resources. Each shape's room is then its room in those.
+    fn add_devices(&mut self, nodes: &[SimNode<'a>], shapes: &mut [Shape<'a>], pods: &[SimPod<'a>]) {
+        let needs_of = |class: u32| self.all[class as usize].devices;
+        let residents = (0..).map(PodId).zip(pods).filter_map(|(id, &SimPod { pod, class, node })| {
+            Some(Resident { id, pod, needs: needs_of(class)?, node: NodeId(node? as usize) })
+        });
+        let with_needs =
+            shapes.iter().map(|shape| (&shape.node, shape.pods.iter().filter_map(|it| needs_of(it.1)).collect()));
+        self.devices.furnish(self.cluster, nodes, with_needs, residents);
+
+        self.served =
+            (0..self.resources.len()).filter(|at| self.devices.serves(self.cluster, self.resources[*at])).collect();
+        for measure in self.devices.measures(&shapes.iter().map(|shape| &shape.node).collect::<Vec<_>>()) {
+            for class in &mut self.all {
+                let amount = class.devices.map_or(0, |needs| measure.taken_by(needs));
+                class.request.extend((amount > 0).then_some((self.resources.len(), amount)));
+            }
+            shapes.iter_mut().zip(measure.room).for_each(|(shape, room)| shape.room.push(room));
+            self.resources.push(DEVICES);
+            self.measure_count += 1;
+        }
+    }
+
+    fn measure_shape(&mut self, id: ShapeId, shape: &mut Shape<'a>) {
+        shape.free = self.free(shape.node.node, shape.pods.iter().map(|(_, class)| *class));
+        shape.room = [&shape.free[..self.resources.len() - self.measure_count], &shape.room].concat();
+        for &resource in &self.served {
+            if shape.node.node.allocatable.get(self.resources[resource]) == 0 {
+                shape.room[resource] = self.devices.room_in(self.resources[resource], id, &shape.node);
+            }
+        }
+    }
+
+    fn free(&self, node: &Node, classes: impl Iterator<Item = u32>) -> Vec<i64> {
         let mut room: Vec<i64> = self.resources.iter().map(|name| node.allocatable.get(name)).collect();
+        for resource in self.served.iter().copied().chain(room.len() - self.measure_count..room.len()) {
+            if room[resource] == 0 {
+                room[resource] = UNBOUNDED;
+            }
+        }
         for &(resource, amount) in classes.flat_map(|class| &self.all[class as usize].request) {
             room[resource] = room[resource].saturating_sub(amount);
         }
@@ -82,17 +142,17 @@ fn node_naming_keys<'a>(shapes: &[Shape<'a>]) -> Vec<&'a str> {
 }
 
 impl<'a> Simulator<'a> {
-    /// `cluster` supplies volumes and namespaces. Nominated pods among `unbound` hold their room.
+    /// `cluster` supplies volumes, devices and namespaces. Nominated pods among `unbound` hold their room.
     pub fn new(
         cluster: &'a Cluster,
         nodes: impl IntoIterator<Item = NodeSetup<'a>>,
         shapes: impl IntoIterator<Item = NodeSetup<'a>>,
         unbound: impl IntoIterator<Item = &'a Pod>,
     ) -> Self {
-        let mut classes = Classes { resources: vec![CPU, MEMORY, PODS], ..Classes::default() };
+        let mut classes = Classes::new(cluster);
         let mut pods = Vec::new();
         let mut add = |classes: &mut Classes<'a>, pod: &'a Pod, node: Option<u32>| {
-            let (id, class) = (PodId(pods.len() as u32), classes.of(pod));
+            let (id, class) = (PodId(pods.len() as u32), classes.of(pod, node.is_some()));
             classes.all[class as usize].members.push(id);
             pods.push(SimPod { pod, class, node });
             id
@@ -114,17 +174,21 @@ impl<'a> Simulator<'a> {
         }
         let shapes = shapes.into_iter().enumerate().map(|(index, setup)| Shape {
             node: setup.sim_node(Some(ShapeId(index))),
-            pods: setup.pods.iter().map(|pod| (*pod, classes.of(pod))).collect(),
+            pods: setup.pods.iter().map(|pod| (*pod, classes.of(pod, true))).collect(),
+            free: Vec::new(),
             room: Vec::new(),
         });
         let mut shapes: Vec<Shape> = shapes.collect();
 
+        if classes.devices.is_on {
+            classes.add_devices(&sim_nodes, &mut shapes, &pods);
+        }
         // Only now are all the resources known.
-        for shape in &mut shapes {
-            shape.room = classes.room(shape.node.node, shape.pods.iter().map(|(_, class)| *class));
+        for (id, shape) in (0..).map(ShapeId).zip(&mut shapes) {
+            classes.measure_shape(id, shape);
         }
         let class_of = |pod: &PodId| pods[pod.0 as usize].class;
-        let free = sim_nodes.iter().flat_map(|node| classes.room(node.node, node.pods.iter().map(class_of))).collect();
+        let free = sim_nodes.iter().flat_map(|node| classes.free(node.node, node.pods.iter().map(class_of))).collect();
         let node_naming_keys = node_naming_keys(&shapes);
         let all_nodes = sim_nodes.iter_mut().chain(shapes.iter_mut().map(|shape| &mut shape.node));
         let node_rules = node_rules::Verdicts::new(&classes.all, &node_naming_keys, all_nodes);
@@ -144,6 +208,7 @@ impl<'a> Simulator<'a> {
             node_rules,
             profiles: Default::default(),
             volumes: Default::default(),
+            devices: classes.devices,
             nominees: Default::default(),
             undo: Vec::new(),
         }

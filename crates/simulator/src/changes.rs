@@ -15,6 +15,8 @@ pub(crate) enum Undo<'a> {
     Doomed(NodeId),
     Shelved(NodeId, Shelf),
     ClaimAssumed(ClaimKey<'a>),
+    /// The devices' own mark.
+    Devices(usize),
     Cursor(usize, Cursor),
     Loosened(u64),
     Reopened,
@@ -35,6 +37,7 @@ impl<'a> Simulator<'a> {
                 Some(Undo::Doomed(node)) => self.set_doomed(node, false),
                 Some(Undo::Shelved(node, shelf)) => self.set_shelf(node, shelf),
                 Some(Undo::ClaimAssumed(claim)) => self.volumes.forget(claim),
+                Some(Undo::Devices(mark)) => self.devices.rollback(mark),
                 Some(Undo::Cursor(slot, cursor)) => self.search.cursors[slot] = cursor,
                 Some(Undo::Loosened(era)) => self.search.era = era,
                 Some(Undo::Reopened) => {
@@ -48,6 +51,10 @@ impl<'a> Simulator<'a> {
     /// Puts a pod that has no node on one, whether or not it fits.
     pub fn place(&mut self, pod: PodId, node: NodeId) {
         self.assume_claims(pod, node);
+        if let Some(needs) = self.class(pod).devices {
+            self.undo.push(Undo::Devices(self.devices.mark()));
+            self.devices.place(pod, needs, node, &self.nodes[node.0]);
+        }
         self.attach(pod, node);
         self.undo.push(Undo::Placed(pod));
         if matches!(self.pod(pod).state, PodState::Nominated(_)) {
@@ -58,6 +65,10 @@ impl<'a> Simulator<'a> {
     /// Takes a pod off its node, if it has one.
     pub fn unplace(&mut self, pod: PodId) {
         if let Some(node) = self.node_of(pod) {
+            if let Some(needs) = self.class(pod).devices {
+                self.undo.push(Undo::Devices(self.devices.mark()));
+                self.devices.unplace(pod, needs);
+            }
             self.detach(pod);
             self.undo.push(Undo::Unplaced(pod, node));
             self.reopen(node);
@@ -68,7 +79,11 @@ impl<'a> Simulator<'a> {
     pub fn add_node(&mut self, shape: ShapeId, shelf: Shelf) -> NodeId {
         let id = NodeId(self.nodes.len());
         self.nodes.push(SimNode { shelf, ..self.shapes[shape.0].node.clone() });
-        self.free.extend_from_slice(&self.shapes[shape.0].room);
+        self.free.extend_from_slice(&self.shapes[shape.0].free);
+        if self.devices.is_on {
+            self.undo.push(Undo::Devices(self.devices.mark()));
+            self.devices.add_node(shape, &self.nodes[id.0]);
+        }
         self.search.widened(id);
         self.topology.push_node(id, &self.nodes[id.0], &self.node_rules);
         for &(pod, class) in &self.shapes[shape.0].pods {

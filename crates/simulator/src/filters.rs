@@ -42,15 +42,22 @@ impl<'a> Simulator<'a> {
             && self.topology.violation(&profile.checks, node).is_none()
             && self.clashing_port(profile, node).is_none()
             && self.volume_refusal(profile, node).is_none()
+            && self.device_refusal(profile, node).is_none()
     }
 
     fn explain(&self, profile: &Profile<'a>, node: NodeId) -> Option<Refusal> {
         (profile.hopeless.clone())
+            .or_else(|| self.devices.problem(profile.devices?))
             .or_else(|| self.node_rules.refusal(profile.rules, &self.nodes[node.0]))
             .or_else(|| self.clashing_port(profile, node).map(|port| Refusal::HostPort { port: port.port }))
             .or_else(|| self.shortfalls(profile, node))
             .or_else(|| self.volume_refusal(profile, node))
             .or_else(|| self.topology.violation(&profile.checks, node).map(|failed| self.topology.describe(failed)))
+            .or_else(|| self.device_refusal(profile, node))
+    }
+
+    fn device_refusal(&self, profile: &Profile, node: NodeId) -> Option<Refusal> {
+        self.devices.refusal(profile.devices?, node, &self.nodes[node.0])
     }
 
     fn has_room_beside_expendable(&self, profile: &Profile, node: NodeId) -> bool {

@@ -8,6 +8,7 @@ mod attach_limits;
 mod build;
 mod changes;
 mod counters;
+mod devices;
 mod expendable;
 mod filters;
 mod node_rules;
@@ -47,6 +48,9 @@ pub struct ShapeId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProfileId(usize);
 
+/// See [`Simulator::resources`].
+pub const DEVICES: &str = "devices";
+
 /// The amounts that a pod takes, each with its place in [`Simulator::free`]. One of them is its pod slot.
 pub type Request = SmallVec<[(usize, i64); 4]>;
 
@@ -68,6 +72,7 @@ pub struct Simulator<'a> {
     profiles: profile::Profiles<'a>,
     topology: topology::Topology<'a>,
     volumes: volumes::Volumes<'a>,
+    devices: devices::Devices<'a>,
     search: search::Search,
     /// The nominated pods that are on their node for the length of one question.
     nominees: SmallVec<[PodId; 4]>,
@@ -99,6 +104,7 @@ struct SimPod<'a> {
 struct Class<'a> {
     class: &'a PodClass,
     request: Request,
+    devices: Option<devices::NeedsId>,
     members: Vec<PodId>,
     /// The topology counters that count its pods.
     feeds: SmallVec<[usize; 2]>,
@@ -109,7 +115,15 @@ struct Class<'a> {
 
 impl<'a> Class<'a> {
     fn new(class: &'a PodClass, request: Request) -> Self {
-        Self { class, request, members: Vec::new(), feeds: SmallVec::new(), profile: None, is_expendable: false }
+        Self {
+            class,
+            request,
+            devices: None,
+            members: Vec::new(),
+            feeds: SmallVec::new(),
+            profile: None,
+            is_expendable: false,
+        }
     }
 }
 
@@ -118,6 +132,8 @@ struct Shape<'a> {
     /// Its DaemonSet and static pods, with their classes.
     pods: Vec<(&'a Pod, u32)>,
     /// What they leave.
+    free: Vec<i64>,
+    /// The same, with its devices measured for a packer.
     room: Vec<i64>,
 }
 
@@ -165,7 +181,8 @@ impl<'a> Simulator<'a> {
         self.nodes[node.0].shape
     }
 
-    /// The names of the amounts in [`Simulator::free`]. The first three are CPU, memory and pods.
+    /// The names of the amounts in [`Simulator::free`]. The first three are CPU, memory and pods. The last may be
+    /// measures of devices, all named [`DEVICES`], which only [`Simulator::room`] puts a bound on.
     pub fn resources(&self) -> &[&'a str] {
         &self.resources
     }

@@ -15,15 +15,18 @@ impl<'a> Simulator<'a> {
         (self, &self.profiles.all[profile.0])
     }
 
-    /// Whether a new node of this shape could ever take the pod. `false` is certain; other pods are left aside.
+    /// Whether a new node of this shape could ever take the pod. `false` is certain; other pods are left aside,
+    /// except for the devices that they hold.
     pub fn suits(&mut self, pod: PodId, shape: ShapeId) -> bool {
         let (sim, profile) = self.profile_of(pod);
-        let Shape { node, room, .. } = &sim.shapes[shape.0];
-        holds(room, &profile.request)
+        let (Shape { node, free, .. }, devices) = (&sim.shapes[shape.0], profile.devices);
+        let suits_otherwise = holds(free, &profile.request)
             && profile.hopeless.is_none()
             && sim.node_rules.admits(profile.rules, node)
             && profile.checks.affinity.iter().all(|counter| sim.topology.counters[*counter].has_subjects)
-            && profile.volumes.as_ref().is_none_or(|needs| sim.claim_refusal(needs, node, None).is_none())
+            && profile.volumes.as_ref().is_none_or(|needs| sim.claim_refusal(needs, node, None).is_none());
+        let node = &self.shapes[shape.0].node;
+        suits_otherwise && devices.is_none_or(|needs| self.devices.refusal_on_new(needs, shape, node).is_none())
     }
 
     /// Whether placing other pods can make a node fit that did not.

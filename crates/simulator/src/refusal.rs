@@ -82,8 +82,36 @@ pub enum Refusal {
     ExistingAntiAffinity {
         key: Name,
     },
-    /// Dynamic resource allocation is not simulated.
+    /// The pod has resource claims, and no object of dynamic resource allocation is known.
     ResourceClaims,
+    /// `class` is that of a request that cannot be met, or else of the first.
+    NoFreeDevices {
+        class: Name,
+    },
+    ResourceClaimElsewhere {
+        claim: Name,
+    },
+    /// It has as many consumers as a claim can have.
+    ResourceClaimInUse {
+        claim: Name,
+    },
+    ResourceClaimNotFound {
+        claim: Name,
+    },
+    ResourceClaimBeingDeleted {
+        claim: Name,
+    },
+    ClaimTemplateNotFound {
+        template: Name,
+    },
+    DeviceClassNotFound {
+        request: Name,
+        class: Name,
+    },
+    /// Whether there are devices for the pod cannot be told.
+    DevicesInDoubt {
+        cause: Name,
+    },
     /// The answer depends on a kind that the role may not read.
     Forbidden {
         kind: Kind,
@@ -120,7 +148,16 @@ impl Refusal {
             SpreadLabelMissing { .. } | Spread { .. } => "PodTopologySpread",
             PodAffinity { .. } | PodAntiAffinity { .. } | ExistingAntiAffinity { .. } => "InterPodAffinity",
             Forbidden { kind: Kind::Namespace } => "InterPodAffinity",
-            ResourceClaims => "DynamicResources",
+            Forbidden { kind } if kind.is_about_devices() => "DynamicResources",
+            ResourceClaims
+            | NoFreeDevices { .. }
+            | ResourceClaimElsewhere { .. }
+            | ResourceClaimInUse { .. }
+            | ResourceClaimNotFound { .. }
+            | ResourceClaimBeingDeleted { .. }
+            | ClaimTemplateNotFound { .. }
+            | DeviceClassNotFound { .. }
+            | DevicesInDoubt { .. } => "DynamicResources",
             ClaimNotFound { .. }
             | ClaimBeingDeleted { .. }
             | ClaimLost { .. }
@@ -174,7 +211,17 @@ impl Refusal {
             PodAffinity { .. } => "node(s) didn't match pod affinity rules",
             PodAntiAffinity { .. } => "node(s) didn't match pod anti-affinity rules",
             ExistingAntiAffinity { .. } => "node(s) didn't satisfy existing pods anti-affinity rules",
-            ResourceClaims => "dynamic resource allocation is not supported",
+            ResourceClaims => "dynamic resource allocation is not available",
+            NoFreeDevices { .. } => "cannot allocate all claims",
+            ResourceClaimElsewhere { .. } => "resourceclaim not available on the node",
+            ResourceClaimInUse { .. } => "resourceclaim in use",
+            ResourceClaimNotFound { claim } => &format!("resourceclaim {claim:?} not found"),
+            ResourceClaimBeingDeleted { claim } => &format!("resourceclaim {claim:?} is being deleted"),
+            ClaimTemplateNotFound { template } => &format!("resourceclaimtemplate {template:?} not found"),
+            DeviceClassNotFound { request, class } => {
+                &format!("request {request}: device class {class} does not exist")
+            }
+            DevicesInDoubt { .. } => "cannot tell whether the claims can be allocated",
         };
         vec![reason.to_owned()]
     }

@@ -178,6 +178,12 @@ impl Simulator<'_> {
             }
             stays_within_node &= !needs.has_single_pod_claim();
         }
+        if let Some(needs) = profile.devices {
+            if !self.devices.only_tightens(needs) {
+                return None;
+            }
+            stays_within_node &= !self.devices.spans_nodes;
+        }
         Some(if stays_within_node {
             Validity::UntilReopened(self.search.reopened.len())
         } else {

@@ -1,7 +1,8 @@
 //! What a group's annotations and infrastructure template say of its next node.
 
 use model::{
-    GroupOptions, Labels, Quantity, Resources, Taint, Template,
+    Attribute, DevicePool, DeviceSpec, GroupOptions, Labels, MAX_DESCRIBED_DEVICES, Quantity, Resources, Taint,
+    Template,
     well_known::{ARCH, CPU, EPHEMERAL_STORAGE, MEMORY, OS, PODS},
 };
 use serde_json::Value;
@@ -54,7 +55,26 @@ pub(crate) fn template(group: &Value, infrastructure: &Value, config: &Config, f
             Err(fault) => faults.push(format!("annotation {CAPACITY}/taints: {fault}")),
         }
     }
-    Template { labels, taints, capacity, ..Template::default() }
+    let devices = devices(&annotations).unwrap_or_else(|fault| {
+        faults.push(fault);
+        Vec::new()
+    });
+    Template { labels, taints, capacity, devices, ..Template::default() }
+}
+
+/// The GPUs that a driver will publish. All that is known of each is its `type`.
+fn devices(annotations: &Annotations<'_>) -> Result<Vec<DevicePool>, String> {
+    let (Some(driver), Some(count)) = (annotations.get("dra-driver"), annotations.get("gpu-count")) else {
+        return Ok(Vec::new());
+    };
+    match count.parse() {
+        Ok(0) => Ok(Vec::new()),
+        Ok(count @ ..=MAX_DESCRIBED_DEVICES) => {
+            let attributes = [("type".into(), Attribute::String("gpu".into()))].into();
+            Ok(vec![DeviceSpec { driver: driver.into(), count, attributes, ..DeviceSpec::default() }.pool()])
+        }
+        _ => Err(format!("annotation {CAPACITY}/gpu-count: {count:?} is not a count up to {MAX_DESCRIBED_DEVICES}")),
+    }
 }
 
 pub(crate) fn options(annotations: &Value, config: &Config, faults: &mut Vec<String>) -> GroupOptions {
@@ -134,6 +154,18 @@ mod tests {
             json!({"cpu": "8", "memory": "4Gi", "ephemeral-storage": "20Gi", "pods": "30", "nvidia.com/gpu": "2"});
         assert_eq!((&template["capacity"], faults.len()), (&expected, 0));
         assert_eq!(template["labels"], json!({ARCH: "amd64", OS: "linux"}));
+    }
+
+    #[test]
+    fn a_dra_driver_makes_the_gpus_devices() {
+        let with_count = |count| {
+            let annotations = [("cpu", "2"), ("memory", "4Gi"), ("dra-driver", "gpu.nvidia.com"), ("gpu-count", count)];
+            read(&annotations, Value::Null, Value::Null)
+        };
+        let gpu = json!({"name": "", "attributes": {"type": {"string": "gpu"}}});
+        assert_eq!(with_count("2").0["devices"], json!([{"driver": "gpu.nvidia.com", "devices": [gpu, gpu]}]));
+        let (template, faults) = with_count("2000000000");
+        assert!(template["devices"].is_null() && faults[0].contains("gpu-count"), "{faults:?}");
     }
 
     #[test]

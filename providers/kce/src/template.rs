@@ -84,7 +84,7 @@ impl Catalog {
         let mut labels = Labels::from_iter(platform);
         labels.overlay(&group.labels);
         let taints = self.taints(client, group).await?;
-        Ok(Template { labels, taints, capacity: offer(memory, disk), allocatable, unschedulable: false })
+        Ok(Template { labels, taints, capacity: offer(memory, disk), allocatable, ..Template::default() })
     }
 
     async fn info(&self, client: &Client, group: &GroupConfig) -> Option<Record> {

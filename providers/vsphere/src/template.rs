@@ -30,7 +30,7 @@ pub fn template(group: &GroupConfig) -> Template {
     let allocatable = capacity.iter().map(|(name, amount)| (name.clone(), amount - reserved.get(name))).collect();
     let mut labels: Labels = [(OS, "linux"), (ARCH, "amd64")].into_iter().collect();
     labels.overlay(&all_labels(group));
-    Template { labels, taints: group.taints.clone(), capacity, allocatable, unschedulable: false }
+    Template { labels, taints: group.taints.clone(), capacity, allocatable, ..Template::default() }
 }
 
 /// The labels that the kubelet registers with.

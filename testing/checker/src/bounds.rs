@@ -118,7 +118,11 @@ pub(crate) fn check_limits(cluster: &Cluster, snapshot: &Snapshot, config: &Conf
     check("GiB", limits.memory_gib, 1 << 30, &|node| node.capacity.memory())?;
     let Some(label) = &snapshot.cloud.gpu_label else { return Ok(()) };
     limits.gpus.iter().try_for_each(|(model, span)| {
-        let gpus = |node: &Node| if node.labels.get(label) == Some(model) { node.capacity.gpus() } else { 0 };
+        let pools = cluster.published_pools();
+        let published = |node: &Node| pools.iter().filter(|it| it.node() == Some(&node.name)).map(|it| it.gpus()).sum();
+        let gpus = |node: &Node| {
+            if node.labels.get(label) == Some(model) { node.capacity.gpus().max(published(node)) } else { 0 }
+        };
         check(&format!("GPUs of type {model}"), *span, 1, &gpus)
     })
 }

@@ -7,7 +7,7 @@ use model::{
     well_known::{DELETION_TAINT, HOSTNAME, OWN_NAME},
 };
 
-use crate::reference::{selects_node, tolerates_node};
+use crate::reference::{allocate_devices, publish_devices, selects_node, tolerates_node};
 
 /// Adds a pod, where its state says.
 pub fn add_pod(cluster: &mut Cluster, pod: Pod) {
@@ -50,7 +50,8 @@ pub fn as_met_by(cluster: &Cluster, pod: &Pod, expendable: &[Pod]) -> Cluster {
     cluster
 }
 
-/// Binds a pod that is not in the cluster, and its waiting claims: each to a volume, or else to the node.
+/// Binds a pod that is not in the cluster, and its waiting claims: each to a volume, or else to the node. Its
+/// resource claims are allocated.
 pub fn bind(cluster: &mut Cluster, pod: &Pod, node: &Node) {
     // A pod may name one claim twice. Its first binding stands.
     let bindings = crate::reference::bindings(cluster, pod, node).unwrap_or_default();
@@ -65,6 +66,7 @@ pub fn bind(cluster: &mut Cluster, pod: &Pod, node: &Node) {
             None => claim.selected_node = Some(node.name.clone()),
         }
     }
+    allocate_devices(cluster, pod, node);
     add_pod(cluster, Pod { state: PodState::Bound(node.name.clone()), ..pod.clone() });
 }
 
@@ -83,12 +85,14 @@ pub fn node_like(template: &Template, name: &str) -> Node {
         capacity: either(&template.capacity, &template.allocatable),
         allocatable: either(&template.allocatable, &template.capacity),
         ready: true,
+        expected_devices: template.devices.clone(),
         ..Node::default()
     }
 }
 
-/// Adds a node, and a pod of each DaemonSet that wants one there.
-pub fn add_node(cluster: &mut Cluster, node: Node) {
+/// Adds a node, with the devices that it is expected to have, and a pod of each DaemonSet that wants one there.
+pub fn add_node(cluster: &mut Cluster, mut node: Node) {
+    publish_devices(cluster, &node.name, &std::mem::take(&mut node.expected_devices));
     for DaemonSet { pod, only_on } in cluster.daemon_sets.clone().values() {
         let rules = &pod.class.node_rules;
         if only_on.as_ref().is_none_or(|only| *only == node.name)
@@ -96,7 +100,9 @@ pub fn add_node(cluster: &mut Cluster, node: Node) {
             && tolerates_node(rules, &node)
         {
             let name = Name::from(format!("{}-{}", pod.name, node.name));
-            add_pod(cluster, Pod { uid: name.clone(), name, state: PodState::Bound(node.name.clone()), ..pod.clone() });
+            let pod = Pod { uid: name.clone(), name, state: PodState::Bound(node.name.clone()), ..pod.clone() };
+            allocate_devices(cluster, &pod, &node);
+            add_pod(cluster, pod);
         }
     }
     Arc::make_mut(&mut cluster.nodes).insert(node.name.clone(), Arc::new(node));
@@ -107,6 +113,7 @@ pub fn remove_node(cluster: &mut Cluster, name: &str) {
     Arc::make_mut(&mut cluster.nodes).remove(name);
     Arc::make_mut(&mut cluster.bound_pods).remove(name);
     Arc::make_mut(&mut cluster.csi_nodes).remove(name);
+    Arc::make_mut(&mut cluster.resource_slices).retain(|_, slice| slice.node.as_deref() != Some(name));
 }
 
 /// Gives a node the deletion taint, unless it has it.

@@ -70,10 +70,14 @@ fn starting_nodes(cluster: &Cluster, plan: &Plan, group: &GroupStatus, template:
             idle.retain(|node| node.name != *host);
         }
     }
+    let publishes = |node: &Node, driver: &Name| {
+        cluster.resource_slices.values().any(|slice| slice.node.as_ref() == Some(&node.name) && slice.driver == *driver)
+    };
     idle.sort_by_key(|node| {
         let finished = node.ready
             && node.taints.iter().all(|taint| !taint.is_hard() || template.taints.contains(taint))
-            && template.allocatable.iter().all(|(resource, _)| node.allocatable.get(resource) > 0);
+            && template.allocatable.iter().all(|(resource, _)| node.allocatable.get(resource) > 0)
+            && template.devices.iter().all(|pool| publishes(node, &pool.driver));
         (finished, std::cmp::Reverse(node.created), cluster.pods_on(&node.name).len())
     });
     idle.iter().take(group.counts.not_started as usize).map(|node| node.name.clone()).collect()

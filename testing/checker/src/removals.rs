@@ -132,7 +132,6 @@ fn blocker(cluster: &Cluster, config: &BlockerConfig, pod: &Pod, now: Time) -> O
         (policy.owner.as_ref().is_none_or(|o| o.kind.is_none() && config.custom_controllers), "is not replicated"),
         (is_system && is_young && budgets == 0, "is a system pod"),
         (config.local_storage && policy.local_volume.is_some(), "has local storage"),
-        (pod.class.has_resource_claims && !pod.is_terminating(), "has resource claims"),
     ])
 }
 

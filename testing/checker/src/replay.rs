@@ -25,14 +25,16 @@ pub(crate) fn check(mut cluster: Cluster, expendable: &[Pod], plan: &Plan) -> Re
 
     // The plan does not say where the pods of earlier drains go.
     let draining: BTreeSet<&Name> = plan.groups.iter().flat_map(|group| &group.draining).collect();
-    edit::take_bound_pods(&mut cluster, |pod| {
+    let leaving = edit::take_bound_pods(&mut cluster, |pod| {
         matches!(&pod.state, PodState::Bound(node) if draining.contains(node))
             && pod.policy.role == Role::Ordinary
             && !pod.is_terminating()
     });
+    leaving.iter().for_each(|pod| reference::release_devices(&mut cluster, pod));
     plan.removals.iter().for_each(|removal| edit::taint_for_deletion(&mut cluster, &removal.node, plan.time));
     for removal in &plan.removals {
         let pods: Vec<_> = removal.moves.iter().map(|moved| edit::take_pod(&mut cluster, &moved.pod.key)).collect();
+        pods.iter().flatten().for_each(|pod| reference::release_devices(&mut cluster, pod));
         for (pod, moved) in pods.iter().zip(&removal.moves) {
             let pod = pod.as_ref().ok_or_else(|| format!("{} is moved, but is expendable", moved.pod.key))?;
             reference::renew_ephemeral_claims(&mut cluster, pod);

@@ -99,7 +99,7 @@ impl Pool {
 
     fn node(&self, instance: &Instance) -> Arc<Node> {
         let name: Name = instance.id.trim_start_matches(ID_PREFIX).into();
-        let Template { mut labels, taints, capacity, allocatable, unschedulable } =
+        let Template { mut labels, taints, capacity, allocatable, unschedulable, .. } =
             self.group.template.clone().unwrap_or_default();
         labels.insert(HOSTNAME, name.clone());
         Arc::new(Node {

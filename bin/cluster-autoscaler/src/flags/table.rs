@@ -156,6 +156,8 @@ flags! {
         /// Read the PodGroups of gangs, for their minimum size. Unless it is given, they are read where the role happens
         /// to allow that.
         read_pod_groups: Option<bool> = "",
+        /// Read the devices and claims of dynamic resource allocation, where the cluster serves them and the role allows it.
+        enable_dynamic_resource_allocation: bool = "true",
     }
     "New nodes", plans: true {
         /// How long a machine may take to join. After that it is deleted, and its group backs off.

@@ -29,8 +29,6 @@ unused! {
         async_node_groups: bool = "false",
         /// /snapshotz is not served: use the `snapshot` command.
         debugging_snapshot_enabled: bool = "false",
-        /// ResourceClaims are not simulated, whichever way it is set.
-        enable_dynamic_resource_allocation: bool = "true",
         /// The metric node_removal_latency_seconds is not exported.
         node_removal_latency_tracking_enabled: bool = "false",
         /// The file is not read: the filters of the default scheduler are simulated.

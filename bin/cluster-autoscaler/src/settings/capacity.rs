@@ -45,6 +45,9 @@ impl Flags {
         if self.read_pod_groups != Some(false) {
             kinds.extend(Kind::POD_GROUPS);
         }
+        if self.enable_dynamic_resource_allocation {
+            kinds.extend(Kind::DEVICES.into_iter().chain(Kind::DEVICE_DETAILS));
+        }
         kinds
     }
 }

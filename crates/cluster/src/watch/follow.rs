@@ -261,7 +261,11 @@ impl Follower {
     /// How long a kind that cannot be had is left alone.
     fn absence(&self) -> Duration {
         let kind = self.source.kind;
-        jittered(if kind.is_extra() && !Kind::POD_GROUPS.contains(&kind) { SOON } else { RARELY })
+        jittered(if kind.is_extra() && !Kind::POD_GROUPS.contains(&kind) && !kind.is_about_devices() {
+            SOON
+        } else {
+            RARELY
+        })
     }
 
     /// Passes the time until a forbidden kind is tried again.

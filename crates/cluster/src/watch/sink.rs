@@ -109,8 +109,8 @@ impl Sink {
     }
 
     fn do_without(&mut self, cause: &str, forbidden: bool) {
-        // Most clusters have no gangs. Where one does and the role is at fault, plans say so.
-        if !self.is_pod_group() {
+        // Most clusters have no gangs or devices. Where one does and the role is at fault, plans say so.
+        if !self.is_pod_group() && !self.kind.is_about_devices() {
             self.complaint.raise(format!("going on without {}: {cause}", self.kind.plural()));
         }
         self.mark_known(forbidden);

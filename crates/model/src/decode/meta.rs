@@ -114,6 +114,8 @@ pub(super) fn strip(value: &mut Value) {
         crate::well_known::VOLCANO_GROUP,
         crate::well_known::DO_NOT_DISRUPT,
         crate::well_known::MAX_REPLICAS,
+        crate::well_known::POD_CLAIM_NAME,
+        crate::well_known::EXTENDED_RESOURCE_CLAIM,
         "cluster-autoscaler.kubernetes.io/",
         "kubernetes.io/config.mirror",
         "kubernetes.io/config.source",

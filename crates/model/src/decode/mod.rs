@@ -4,11 +4,13 @@
 //! server's defaults, so a manifest decodes like the stored object that it would become.
 
 mod capacity;
+mod devices;
 mod job;
 mod meta;
 mod node;
 mod pod;
 mod requests;
+mod resource_claims;
 mod rules;
 mod storage;
 mod workload;
@@ -52,6 +54,11 @@ pub enum Body {
     CsiDriver(CsiDriver),
     StorageCapacity(StorageCapacity),
     Attachment(Attachment),
+    DeviceClass(DeviceClass),
+    ResourceSlice(Arc<ResourceSlice>),
+    ResourceClaim(Arc<ResourceClaim>),
+    ClaimTemplate(Arc<ClaimSpec>),
+    DeviceTaintRule(DeviceTaintRule),
     PodTemplate(PodTemplate),
     Request(ProvisioningRequest),
     Buffer(CapacityBuffer),
@@ -94,6 +101,11 @@ macro_rules! for_wire_type {
             Kind::CSIDriver => $function::<storage::WireCsiDriver>($($argument),*),
             Kind::CSIStorageCapacity => $function::<storage::WireCapacity>($($argument),*),
             Kind::VolumeAttachment => $function::<storage::WireAttachment>($($argument),*),
+            Kind::DeviceClass => $function::<devices::WireDeviceClass>($($argument),*),
+            Kind::ResourceSlice => $function::<devices::WireSlice>($($argument),*),
+            Kind::ResourceClaim => $function::<resource_claims::WireResourceClaim>($($argument),*),
+            Kind::ResourceClaimTemplate => $function::<resource_claims::WireClaimTemplate>($($argument),*),
+            Kind::DeviceTaintRule => $function::<devices::WireTaintRule>($($argument),*),
             Kind::PodTemplate => $function::<capacity::WirePodTemplate>($($argument),*),
             Kind::ProvisioningRequest => $function::<capacity::WireRequest>($($argument),*),
             Kind::CapacityBuffer => $function::<capacity::WireBuffer>($($argument),*),

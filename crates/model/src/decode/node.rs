@@ -84,6 +84,7 @@ impl Wire for WireNode {
             addresses: addresses("InternalIP").chain(addresses("ExternalIP")).collect(),
             system_uuid: status.node_info.system_uuid.as_str().into(),
             volumes_attached: status.volumes_attached.len() as u32,
+            expected_devices: Vec::new(),
         })))
     }
 }

@@ -4,6 +4,7 @@ use super::{
     Body, Wire,
     meta::{Condition, Meta, TextMap, Timestamp, labels, non_empty, wire},
     requests::{Container, ContainerStatus, Quantities, Requirements, host_ports, requests},
+    resource_claims::{PodClaim, claim_uses},
     rules::{Affinity, PodAffinity, WireSpread, WireToleration, equalities},
     storage::PodVolume,
 };
@@ -35,7 +36,7 @@ wire! {
         topology_spread_constraints: Vec<WireSpread>,
         volumes: Vec<PodVolume>,
         scheduling_gates: Vec<Named>,
-        resource_claims: Vec<Named>,
+        resource_claims: Vec<PodClaim>,
         scheduling_group: Option<SchedulingGroup>,
     }
     struct SchedulingGroup {
@@ -51,6 +52,7 @@ wire! {
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
+        resource_claim_statuses: Vec<PodClaim>,
     }
 }
 
@@ -129,6 +131,7 @@ impl WirePod {
         let stays = role != Role::Ordinary && self.node().is_some();
         let node_rules = if stays { NodeRules::default() } else { self.node_rules(interner) };
         let requests = requests(spec, &self.status, interner);
+        let resource_claims = claim_uses(&spec.resource_claims, &self.status.resource_claim_statuses, interner);
         let mut terms = |rules: &Option<PodAffinity>| {
             rules.as_ref().map(|rules| rules.terms(&key.namespace, own, interner)).unwrap_or_default()
         };
@@ -145,7 +148,8 @@ impl WirePod {
             spread: spec.topology_spread_constraints.iter().filter_map(|rule| rule.spread(own, interner)).collect(),
             claims: spec.volumes.iter().filter_map(|volume| volume.claim(&key.name, uid)).collect(),
             disks: spec.volumes.iter().filter_map(PodVolume::inline_disk).collect(),
-            has_resource_claims: !spec.resource_claims.is_empty(),
+            has_resource_claims: !resource_claims.is_empty(),
+            resource_claims,
         }
     }
 

@@ -115,6 +115,7 @@ fn are_similar(view: &View, config: &Balancing, a: GroupIdx, b: GroupIdx) -> boo
     are_within(&a.node.capacity, &b.node.capacity, |name| if name == MEMORY { config.memory_ratio } else { 0.0 })
         && are_within(&a.node.allocatable, &b.node.allocatable, |_| config.allocatable_ratio)
         && are_within(&free(a), &free(b), |_| config.free_ratio)
+        && device_counts(a) == device_counts(b)
         && telling_labels(view, config, a) == telling_labels(view, config, b)
 }
 
@@ -124,6 +125,10 @@ fn are_within(a: &Resources, b: &Resources, ratio: impl Fn(&str) -> f64) -> bool
         let difference = (a.get(name) - b.get(name)).abs();
         difference as f64 <= ratio(name) * a.get(name).max(b.get(name)) as f64
     })
+}
+
+fn device_counts(new: &NewNode) -> Vec<(&str, usize)> {
+    new.node.expected_devices.iter().map(|pool| (&*pool.driver, pool.devices.len())).collect()
 }
 
 fn free(new: &NewNode) -> Resources {

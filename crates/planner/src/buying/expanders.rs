@@ -19,6 +19,9 @@ struct Scored {
     score: f64,
 }
 
+/// The price expander takes a machine with GPUs only for pods that fit no other.
+const GPU_UNFITNESS: f64 = 1000.0;
+
 impl Buyer<'_, '_> {
     /// Buys from `groups` as the chain of expanders says. Whatever it leaves open is decided by cost.
     pub(super) fn expand(&mut self, queue: &mut Queue, groups: &[GroupIdx], chain: &[Expander]) {
@@ -178,7 +181,8 @@ impl Buyer<'_, '_> {
             Expander::Price => {
                 let price = |requests: &Resources| estimate(requests) * self.view.price_scale;
                 let small_pod = price(&[("cpu", 500), ("memory", 500 << 20)].into_iter().collect());
-                let unfitness = self.unfitness(&capacity, machines);
+                let has_devices = group.new_node.as_ref().is_ok_and(|new| self.view.devices.gpus(&new.node) > 0);
+                let unfitness = if has_devices { GPU_UNFITNESS } else { self.unfitness(&capacity, machines) };
                 unfitness * (machines * group.price + small_pod) / (price(&trial.requests) + small_pod)
             }
             Expander::LeastCost | Expander::Priority | Expander::Random | Expander::Grpc => 0.0,
@@ -188,7 +192,7 @@ impl Buyer<'_, '_> {
     /// How far a machine's size is from what suits a cluster of this size. It matters less in a large order.
     fn unfitness(&self, capacity: &Resources, machines: f64) -> f64 {
         if capacity.gpus() > 0 {
-            return 1000.0;
+            return GPU_UNFITNESS;
         }
         let steps = [2, 6, 20, 60, 200].iter().filter(|nodes| self.view.nodes.len() > **nodes).count();
         let ratio = f64::from(1000 << steps) / capacity.cpu().max(1) as f64;

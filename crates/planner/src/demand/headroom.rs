@@ -38,7 +38,7 @@ fn lead_time(view: &View, reservation: &Reservation) -> Duration {
     let mut allowed = Duration::ZERO;
     for group in &view.groups {
         let Ok(new) = &group.new_node else { continue };
-        if reservation.sets.iter().any(|set| would_hold(&new.node, &set.pod)) {
+        if reservation.sets.iter().any(|set| would_hold(view, &new.node, &set.pod)) {
             slowest = slowest.max(group.memory.boots.slowest());
             allowed = allowed.max(group.group.options.provision_time.unwrap_or(view.config.nodes.provision_time));
         }

@@ -5,6 +5,7 @@ use model::well_known::CORDONED;
 use super::{
     blockers::{Blockers, DrainNeeds},
     claims::{Claims, check_gangs, check_schedulers, check_successors},
+    device_use::Allocations,
     harm, jobs,
     replicas::Replicas,
     utilization::{self, Measured},
@@ -59,6 +60,7 @@ pub(crate) struct Screen<'s, 'a> {
     blockers: Blockers<'a>,
     claims: Claims<'a>,
     replicas: Replicas<'a>,
+    allocations: Allocations<'a>,
 }
 
 impl<'s, 'a> Screen<'s, 'a> {
@@ -66,6 +68,7 @@ impl<'s, 'a> Screen<'s, 'a> {
         Self {
             view,
             blockers: Blockers::new(view.cluster, view.config, view.now),
+            allocations: Allocations::of(view.cluster),
             claims: Claims::new(view.cluster, view.config),
             replicas: Replicas::of(view.cluster),
         }
@@ -75,7 +78,8 @@ impl<'s, 'a> Screen<'s, 'a> {
     fn test_for_removal(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let group = check_node(self.view, node)?;
-        let Measured { utilization, threshold } = utilization::measure(self.view, node.node, &self.view.groups[group]);
+        let Measured { utilization, threshold } =
+            utilization::measure(self.view, &self.allocations, node.node, &self.view.groups[group]);
         if utilization.ratio > threshold && !is_resumed(node) {
             return Err(Stay::Utilized { utilization, threshold });
         }
@@ -86,7 +90,7 @@ impl<'s, 'a> Screen<'s, 'a> {
     pub(crate) fn test_for_replacement(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let group = check_node(self.view, node)?;
-        let measured = utilization::measure(self.view, node.node, &self.view.groups[group]);
+        let measured = utilization::measure(self.view, &self.allocations, node.node, &self.view.groups[group]);
         self.test_pods(index, group, measured.utilization)
     }
 
@@ -104,7 +108,7 @@ impl<'s, 'a> Screen<'s, 'a> {
     pub(crate) fn test_for_retirement(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let group = check_protections(self.view, node)?;
-        let measured = utilization::measure(self.view, node.node, &self.view.groups[group]);
+        let measured = utilization::measure(self.view, &self.allocations, node.node, &self.view.groups[group]);
         self.test_pods(index, group, measured.utilization)
     }
 

@@ -24,7 +24,7 @@ pub(super) fn waiting_pod(view: &View, candidate: &Candidate, cause: RemovalCaus
         pod.class.never_preempts
             && pod.state == PodState::Unschedulable
             && outcomes.setback_of(PodKind::of(pod)).is_some()
-            && would_hold(node, pod)
+            && would_hold(view, node, pod)
     };
     view.cluster.unbound_pods.values().find(was_crowded_out).map(Pod::key)
 }

@@ -8,6 +8,7 @@ mod blockers;
 mod budgets;
 mod candidates;
 mod claims;
+mod device_use;
 mod evacuation;
 mod evictions;
 mod harm;

@@ -126,12 +126,15 @@ pub(super) fn surging_deployment<'c>(cluster: &'c Cluster, config: &Config, pod:
     }
     let class = &pod.class;
     let shares_storage = !class.disks.is_empty() || class.claims.iter().any(|claim| claim.owner.is_none());
+    let shares_devices = class.resource_claims.iter().any(|used| matches!(used, model::ResourceClaimUse::Named(_)));
     let repels_successor = class.anti_affinity.iter().any(|term| {
         &*term.key != HOSTNAME && term.selector.as_ref().is_some_and(|selector| selector.matches(&class.labels))
     });
     let (kind, key) = controller_of(pod)?;
     match cluster.remark(kind, key) {
-        Some(Remark::MaySurge { deployment }) if !shares_storage && !repels_successor => Some(deployment),
+        Some(Remark::MaySurge { deployment }) if !shares_storage && !shares_devices && !repels_successor => {
+            Some(deployment)
+        }
         _ => None,
     }
 }

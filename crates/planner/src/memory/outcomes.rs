@@ -12,7 +12,7 @@ use model::{Name, Node, ObjectKey, Pod, PodClass, Taint, Time, well_known::DEFAU
 use serde::{Deserialize, Serialize};
 
 use super::format::saved_structs;
-use crate::fingerprint::fingerprint;
+use crate::fingerprint::{fingerprint, with_claim_templates};
 
 /// The first pause after a setback. Each further one is [`PAUSE_FACTOR`] times as long, up to [`LONGEST_PAUSE`].
 pub(crate) const FIRST_PAUSE: Duration = Duration::from_secs(10 * 60);
@@ -37,7 +37,8 @@ impl PodKind {
         let PodClass { namespace, requests, node_rules, ports, spread, affinity, anti_affinity, claims, .. } =
             &*pod.class;
         let rules = (node_rules, ports, spread, affinity, anti_affinity, pod.class.never_preempts);
-        Self(fingerprint((namespace, requests, rules, claims.len(), &pod.policy.scheduler)).max(1))
+        let plain = fingerprint((namespace, requests, rules, claims.len(), &pod.policy.scheduler));
+        Self(with_claim_templates(plain, &pod.class).max(1))
     }
 }
 

@@ -4,7 +4,7 @@ use std::{cell::OnceCell, collections::BTreeSet};
 
 use model::{Cloud, Cluster, Group, GroupSpec, Instance, Kind, Name, Node, Snapshot, Time};
 
-use super::{matching, templates::Neighbours, wanted_labels};
+use super::{NodeDevices, matching, templates::Neighbours, wanted_labels};
 use crate::{
     Config,
     index::{ByGroup, ByNode, GroupIdx, NodeIdx},
@@ -18,6 +18,7 @@ pub(crate) struct Inventory<'a> {
     pub now: Time,
     pub nodes: ByNode<MatchedNode<'a>>,
     pub groups: ByGroup<MatchedGroup<'a>>,
+    pub devices: NodeDevices<'a>,
     neighbours: OnceCell<Neighbours<'a>>,
     wanted_labels: OnceCell<BTreeSet<&'a str>>,
 }
@@ -56,6 +57,7 @@ impl<'a> Inventory<'a> {
             now,
             nodes: cluster.nodes.values().map(|node| MatchedNode { node, group: None, instance: None }).collect(),
             groups: groups.into_iter().map(|group| MatchedGroup::new(group, cloud, config)).collect(),
+            devices: NodeDevices::of(cluster),
             neighbours: OnceCell::new(),
             wanted_labels: OnceCell::new(),
         };

@@ -6,6 +6,7 @@
 mod boots;
 mod cleanup;
 mod deletions;
+mod devices;
 mod inventory;
 mod matching;
 mod orders;
@@ -17,6 +18,7 @@ mod tracker;
 mod wanted_labels;
 
 pub(crate) use cleanup::Cleanup;
+pub(crate) use devices::NodeDevices;
 pub(crate) use inventory::{Inventory, MatchedGroup};
 pub use matching::could_be;
 use model::{Node, Snapshot, Time, well_known::SOFT_TAINT};

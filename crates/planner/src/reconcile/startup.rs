@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use model::{Failure, Name, Node, ObjectKey, Pod, PodState, Role};
+use model::{Failure, Name, Node, ObjectKey, Pod, PodState, Role, well_known::GPU_RESOURCES};
 
 use super::{
     Inventory, MatchedGroup, NewNode, same_daemon,
@@ -107,11 +107,19 @@ fn condition(inventory: &Inventory, node: &Node) -> NodeState {
         NodeState::Suspended
     } else if !node.ready || has_startup_taint(node, &inventory.config.nodes) {
         NodeState::Unready
-    } else if has_gpu_label && !node.allocatable.iter().any(|(name, _)| name.contains('/')) {
+    } else if has_gpu_label && !offers_devices(inventory, node) {
         NodeState::LacksResource
     } else {
         NodeState::Ready
     }
+}
+
+/// As extended resources or in ResourceSlices. Where those cannot be read, a pod that has got a device shows it.
+fn offers_devices(inventory: &Inventory, node: &Node) -> bool {
+    let has_claims = |pod: &Pod| pod.class.has_resource_claims;
+    node.allocatable.iter().any(|(name, _)| name.contains('/'))
+        || !inventory.devices.pools_of(node).is_empty()
+        || (!inventory.cluster.sees_devices() && inventory.cluster.pods_on(&node.name).iter().any(has_claims))
 }
 
 /// Returns the group's next node. Started nodes teach the template, and the template tells whether others have
@@ -161,7 +169,13 @@ fn has_started(inventory: &Inventory, node: &Node, expected: Option<&NewNode>) -
 
 /// Many templates have labels that no node ever gets, so a label is awaited only while a pod needs it.
 fn lacks_what_comes_late(inventory: &Inventory, node: &Node, expected: &Node) -> bool {
-    expected.allocatable.iter().any(|(name, _)| comes_late(name) && node.allocatable.get(name) == 0)
+    // A provider promises GPUs as an extended resource, whichever way the nodes offer them.
+    let is_published = |name: &str| GPU_RESOURCES.contains(&name) && inventory.devices.gpus(node) > 0;
+    expected
+        .allocatable
+        .iter()
+        .any(|(name, _)| comes_late(name) && node.allocatable.get(name) == 0 && !is_published(name))
+        || expected.expected_devices.iter().any(|pool| !inventory.devices.has_driver(node, &pool.driver))
         || expected.labels.iter().any(|(key, _)| node.labels.get(key).is_none() && inventory.is_label_wanted(key))
 }
 

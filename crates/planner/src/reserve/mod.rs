@@ -144,8 +144,11 @@ impl<'d> Entry<'d> {
             let Some(node) = sim.node_of(pod) else { continue };
             let group = world.group_of(view, node).map(|group| &view.groups[group]);
             if let Some(group) = group {
+                // A node does not list its devices, so its group's next one stands for it there.
+                let room = world.group_of(view, node).map_or(&[][..], |group| sim.room(group.shape()));
+                let listed = sim.resources().iter().map(|it| sim.node(node).allocatable.get(it));
                 let size: Vec<i64> =
-                    sim.resources().iter().map(|it| sim.node(node).allocatable.get(it).max(1)).collect();
+                    listed.zip(room).map(|(own, next)| if own > 0 { own } else { (*next).max(1) }).collect();
                 self.status.price += group.price * share_of(sim.request(pod), &size);
             }
             if sim.shelf(node) == LIVE {

@@ -12,7 +12,7 @@ use crate::{
     index::GroupIdx,
     memory::{PodKind, Setback},
     reconcile::NodeState,
-    scale_up::would_hold,
+    scale_up::{counted_requests, would_hold},
     view::{GroupView, NodeView, View},
 };
 
@@ -110,8 +110,8 @@ impl Setbacks {
 
 fn holds_when_empty(view: &View, node: &NodeView, pod: &Pod) -> bool {
     let staying = || view.cluster.pods_on(&node.node.name).iter().filter(|other| other.policy.role != Role::Ordinary);
-    would_hold(node.node, pod)
-        && pod.class.requests.iter().all(|(resource, amount)| {
+    would_hold(view, node.node, pod)
+        && counted_requests(view, node.node, pod).all(|(resource, amount)| {
             let taken = staying().map(|other| other.class.requests.get(resource)).fold(0, i64::saturating_add);
             amount <= node.node.allocatable.get(resource) - taken
         })

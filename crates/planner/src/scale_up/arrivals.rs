@@ -151,7 +151,7 @@ impl Waiting {
         for (&kind, &pod) in self.refused.iter().chain(&self.unseated) {
             // A pod that came later may simply have found the node full. But its controller may also have made it anew.
             let arrival = view.nodes[node].node;
-            let came_too_late = sim.pod(pod).created > arrival.created && would_hold(arrival, sim.pod(pod));
+            let came_too_late = sim.pod(pod).created > arrival.created && would_hold(view, arrival, sim.pod(pod));
             // Where kinds are not told apart, a pod that the group could never have served was not expected either.
             let was_expected = expected.contains(kind) && (!expected.is_all() || sim.suits(pod, group.shape()));
             if came_too_late || !was_expected {
@@ -199,7 +199,7 @@ impl Verdicts {
                 if setback.pauses > 0 {
                     let known = || group.memory.template.lesson.clone().unwrap_or_default();
                     let lesson = self.lessons.entry(group.id().clone()).or_insert_with(known);
-                    learn_from(lesson, node, pod, &view.config.nodes);
+                    learn_from(lesson, view, node, pod);
                     lesson.until = lesson.until.max(setback.until);
                 }
             }
@@ -220,12 +220,12 @@ impl Verdicts {
 fn may_be_bad_luck(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) -> bool {
     // Expendable pods would get to the next nodes first too.
     let counts = |other: &Pod| other.policy.role == Role::Ordinary && !view.config.pods.is_expendable(other);
-    let is_taken = |node: &Node| would_hold(node, pod) && view.cluster.pods_on(&node.name).iter().any(counts);
+    let is_taken = |node: &Node| would_hold(view, node, pod) && view.cluster.pods_on(&node.name).iter().any(counts);
     if in_vain.iter().all(|vain| is_taken(view.nodes[vain.node].node)) {
         return true;
     }
     let [only] = in_vain else { return false };
     let mut siblings = view.groups[group].members.iter().map(|member| &view.nodes[*member]);
-    !would_hold(view.nodes[only.node].node, pod)
-        && siblings.any(|sibling| sibling.state == NodeState::Ready && would_hold(sibling.node, pod))
+    !would_hold(view, view.nodes[only.node].node, pod)
+        && siblings.any(|sibling| sibling.state == NodeState::Ready && would_hold(view, sibling.node, pod))
 }

@@ -8,7 +8,7 @@ use simulator::{NodeId, PodId, ProfileId, Simulator};
 
 use crate::{
     Nomination,
-    fingerprint::fingerprint,
+    fingerprint::{fingerprint, with_claim_templates},
     index::ByGroup,
     memory::{Bin, PodCount},
     view::View,
@@ -24,7 +24,8 @@ impl Fingerprints {
         *self.0.entry(sim.profile(pod)).or_insert_with(|| {
             let PodClass { namespace, requests, node_rules, ports, spread, affinity, anti_affinity, claims, .. } =
                 &*sim.pod(pod).class;
-            fingerprint((namespace, requests, node_rules, ports, spread, affinity, anti_affinity, claims))
+            let plain = fingerprint((namespace, requests, node_rules, ports, spread, affinity, anti_affinity, claims));
+            with_claim_templates(plain, &sim.pod(pod).class)
         })
     }
 }

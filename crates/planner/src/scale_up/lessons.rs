@@ -5,20 +5,26 @@ use model::{
     well_known::{CPU, HOSTNAME, MEMORY},
 };
 
-use crate::{NodeConfig, memory::Lesson, reconcile::is_lasting};
+use crate::{memory::Lesson, reconcile::is_lasting, view::View};
 
 /// Whether the node would hold the pod if it were empty.
-pub(crate) fn would_hold(node: &Node, pod: &Pod) -> bool {
+pub(crate) fn would_hold(view: &View, node: &Node, pod: &Pod) -> bool {
     let rules = &pod.class.node_rules;
     !node.unschedulable
         && rules.untolerated(&node.taints).is_none()
         && rules.selects(&node.name, |key| node.labels.get(key))
-        && pod.class.requests.iter().all(|(resource, amount)| amount <= node.allocatable.get(resource))
+        && counted_requests(view, node, pod).all(|(resource, amount)| amount <= node.allocatable.get(resource))
+        && (!pod.class.has_resource_claims || view.devices.may_reach(node))
+}
+
+/// The requests that have to fit in the node's allocatable.
+pub(crate) fn counted_requests<'p>(view: &View, node: &Node, pod: &'p Pod) -> impl Iterator<Item = (&'p Name, i64)> {
+    pod.class.requests.iter().filter(move |(resource, _)| !view.devices.may_serve(node, resource))
 }
 
 /// Adds what keeps the pod off the node for good. Whatever else is odd about the node is none of the lesson.
-pub(super) fn learn_from(lesson: &mut Lesson, node: &Node, pod: &Pod, config: &NodeConfig) {
-    for (resource, wanted) in pod.class.requests.iter() {
+pub(super) fn learn_from(lesson: &mut Lesson, view: &View, node: &Node, pod: &Pod) {
+    for (resource, wanted) in counted_requests(view, node, pod) {
         let offered = node.allocatable.get(resource);
         // A node that shows no CPU or memory at all is broken, not small.
         let is_broken = offered == 0 && [CPU, MEMORY].contains(&&**resource);
@@ -30,7 +36,7 @@ pub(super) fn learn_from(lesson: &mut Lesson, node: &Node, pod: &Pod, config: &N
     let rules = &pod.class.node_rules;
     for taint in &node.taints {
         let keeps_pod_off = rules.untolerated(std::slice::from_ref(taint)).is_some();
-        if keeps_pod_off && is_lasting(taint, config) && !lesson.taints.contains(taint) {
+        if keeps_pod_off && is_lasting(taint, &view.config.nodes) && !lesson.taints.contains(taint) {
             lesson.taints.push(taint.clone());
         }
     }

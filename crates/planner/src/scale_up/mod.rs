@@ -15,7 +15,7 @@ pub use arrivals::FUTILE;
 use arrivals::Seating;
 use foldhash::HashSet;
 use kinds::Kinds;
-pub(crate) use lessons::would_hold;
+pub(crate) use lessons::{counted_requests, would_hold};
 use model::Time;
 pub(crate) use notes::GrowthNotes;
 use refusals::Refusals;

@@ -17,7 +17,7 @@ use crate::{
     index::{ByGroup, ByNode, GroupIdx, NodeIdx},
     memory::GroupMemory,
     quotas::QuotaLimit,
-    reconcile::{Cleanup, Inventory, NewNode, NodeState, Observed, Size},
+    reconcile::{Cleanup, Inventory, NewNode, NodeDevices, NodeState, Observed, Size},
 };
 
 pub(crate) struct View<'a> {
@@ -28,6 +28,7 @@ pub(crate) struct View<'a> {
     pub now: Time,
     pub nodes: ByNode<NodeView<'a>>,
     pub groups: ByGroup<GroupView<'a>>,
+    pub devices: NodeDevices<'a>,
     /// Why nothing is bought or removed.
     pub halt: Option<Halt>,
     /// What turns an [`estimate`] into the unit of the real prices.
@@ -80,8 +81,9 @@ impl<'a> View<'a> {
         let halt = health::halt(&observed.inventory, &counts);
         let prices = prices::Prices::of(&observed);
 
-        let Observed { inventory: Inventory { cluster, cloud, config, now, groups: matched, .. }, groups, .. } =
-            observed;
+        let Observed {
+            inventory: Inventory { cluster, cloud, config, now, devices, groups: matched, .. }, groups, ..
+        } = observed;
         let mut views = ByGroup::with_capacity(groups.len());
         for ((index, matched), observed) in matched.into_iter_enumerated().zip(groups) {
             let group_memory = memory.groups.get(matched.id()).unwrap_or(&NO_MEMORY);
@@ -117,6 +119,7 @@ impl<'a> View<'a> {
             now,
             nodes,
             groups: views,
+            devices,
             halt,
             quotas,
             question: RefCell::default(),

@@ -1,6 +1,6 @@
 //! The price of a group's node: from `--node-groups`, else from the provider, else an estimate.
 
-use model::Resources;
+use model::{DevicePool, Resources};
 
 use crate::{
     index::ByGroup,
@@ -66,5 +66,8 @@ fn real_price(group: &MatchedGroup) -> Option<f64> {
 }
 
 fn estimated_price(group: &ObservedGroup) -> Option<f64> {
-    group.new_node.as_ref().ok().map(|new| estimate(&new.node.capacity))
+    let node = &group.new_node.as_ref().ok()?.node;
+    // A node may offer the same GPUs both ways.
+    let in_slices: i64 = node.expected_devices.iter().map(DevicePool::gpus).sum();
+    Some(estimate(&node.capacity) + (in_slices - node.capacity.gpus()).max(0) as f64 * PER_GPU)
 }

@@ -154,6 +154,10 @@ impl Scenario {
             Refusal::PodAffinity { .. } => class.affinity.clear(),
             Refusal::PodAntiAffinity { .. } => class.anti_affinity.clear(),
             Refusal::ExistingAntiAffinity { .. } => class.labels = Default::default(),
+            _ if refusal.filter() == "DynamicResources" => {
+                class.resource_claims.clear();
+                return std::mem::take(&mut class.has_resource_claims);
+            }
             // The other refusals that can be lifted are about volumes.
             _ if !class.claims.is_empty() || !class.disks.is_empty() => {
                 class.claims.clear();

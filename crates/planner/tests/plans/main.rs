@@ -3,6 +3,7 @@
 mod budgets;
 mod calm;
 mod choosing;
+mod devices;
 mod evictions;
 mod gangs;
 mod grpc_expander;

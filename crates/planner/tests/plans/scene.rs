@@ -117,7 +117,7 @@ impl Scene {
             self.serial += 1;
             let mut pod = json!({
                 "apiVersion": "v1", "kind": "Pod",
-                "metadata": {"name": format!("pod-{}", self.serial), "ownerReferences": [owner], "creationTimestamp": self.now.to_string()},
+                "metadata": {"name": format!("pod-{}", self.serial), "uid": format!("uid-{}", self.serial), "ownerReferences": [owner], "creationTimestamp": self.now.to_string()},
                 "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]},
                 "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]},
             });

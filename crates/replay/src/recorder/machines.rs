@@ -84,6 +84,7 @@ impl Machines {
             capacity: Resources::clone(&node.capacity),
             allocatable: Resources::clone(&node.allocatable),
             unschedulable: node.unschedulable && !node.has_removal_marks(),
+            ..Template::default()
         };
         if !node.ready
             && let Some(finished) = group.and_then(|group| self.groups[group].template.as_ref())

@@ -84,7 +84,25 @@ fn particulars(refusal: &Refusal) -> (String, String) {
         ExistingAntiAffinity { key } => {
             (by_key(key), format!("add a group in another {key}, or relax the other pods' anti-affinity"))
         }
-        ResourceClaims => (none(), "ask for the device as an extended resource, or size the group by hand".into()),
+        ResourceClaims => (
+            "no DeviceClass, ResourceSlice or ResourceClaim has been seen".into(),
+            "install the device's driver, and leave --enable-dynamic-resource-allocation on".into(),
+        ),
+        NoFreeDevices { class } => (
+            format!("too few free devices of class {class} match"),
+            "add a group whose nodes have such devices, or describe a group's devices in --node-groups".into(),
+        ),
+        ResourceClaimElsewhere { claim } => {
+            (of_claim(claim), "make room where the claim's devices are, or give each pod a claim of its own".into())
+        }
+        ResourceClaimInUse { claim } => (of_claim(claim), "share each claim among at most 256 pods".into()),
+        ResourceClaimNotFound { claim } => (none(), format!("create ResourceClaim {claim}")),
+        ResourceClaimBeingDeleted { claim } => (none(), format!("create ResourceClaim {claim} again once it has gone")),
+        ClaimTemplateNotFound { template } => (none(), format!("create ResourceClaimTemplate {template}")),
+        DeviceClassNotFound { class, .. } => (none(), format!("install the driver that brings DeviceClass {class}")),
+        DevicesInDoubt { cause } => {
+            (cause.to_string(), "correct or simplify the claim, its class or the slices".into())
+        }
         Forbidden { kind } => (none(), format!("let the autoscaler's role list and watch {}", kind.plural())),
     }
 }

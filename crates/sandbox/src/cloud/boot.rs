@@ -59,7 +59,7 @@ pub enum LatePart {
 impl RealNode {
     /// A node of this kind that has finished booting.
     pub fn node(&self, name: &str) -> Node {
-        let Template { labels, taints, capacity, allocatable, unschedulable } = self.template.clone();
+        let Template { labels, taints, capacity, allocatable, unschedulable, .. } = self.template.clone();
         let capacity = Arc::new(if capacity.is_empty() { allocatable.clone() } else { capacity });
         let allocatable = if allocatable.is_empty() { capacity.clone() } else { Arc::new(allocatable) };
         let mut node = Node { labels, taints, capacity, allocatable, unschedulable, ready: true, ..Node::default() };

@@ -8,6 +8,7 @@ use model::{ClaimUse, HostPort, InlineDisk, Kind, Name, Pod, PodClass, PodTerm, 
 
 use crate::{
     NodeId, PodId, ProfileId, Refusal, Request, SimPod, Simulator,
+    devices::NeedsId,
     node_rules::terms_conflict,
     topology::{Checks, Counter, ScopeRule, SpreadCheck},
     volumes::{ClaimTraits, Needs},
@@ -20,6 +21,7 @@ pub(crate) struct Profile<'a> {
     pub rules: usize,
     pub checks: Checks<'a>,
     pub volumes: Option<Needs<'a>>,
+    pub devices: Option<NeedsId>,
     /// Why it fits no node at all.
     pub hopeless: Option<Refusal>,
     /// If its rules or volumes leave it only a few of the existing nodes, those, in order.
@@ -40,6 +42,7 @@ struct Likeness<'a> {
     claims: Claims<'a>,
     disks: &'a [InlineDisk],
     has_resource_claims: bool,
+    devices: Option<NeedsId>,
     sees_expendable: bool,
     checks: Checks<'a>,
 }
@@ -99,6 +102,7 @@ impl<'a> Simulator<'a> {
             claims: Claims::Named { namespace: &class.namespace, claims: &class.claims },
             disks: &class.disks,
             has_resource_claims: class.has_resource_claims,
+            devices: self.classes[index].devices,
             sees_expendable: self.sees_expendable(class),
             checks: self.checks(class, rules),
         };
@@ -135,7 +139,7 @@ impl<'a> Simulator<'a> {
         let hopeless = (terms_conflict(&class.node_rules).then_some(Refusal::ConflictingTerms))
             .or(claim_problem)
             .or(in_doubt.then_some(Refusal::Forbidden { kind: Kind::Namespace }))
-            .or(class.has_resource_claims.then_some(Refusal::ResourceClaims));
+            .or_else(|| self.doubt_about_devices(likeness));
         Profile {
             class,
             request,
@@ -143,10 +147,23 @@ impl<'a> Simulator<'a> {
             checks: likeness.checks.clone(),
             pins: self.pins(class, volumes.as_ref()),
             volumes,
+            devices: likeness.devices,
             hopeless,
             sees_expendable: likeness.sees_expendable,
             first_with_such_claims: None,
         }
+    }
+
+    fn doubt_about_devices(&self, likeness: &Likeness) -> Option<Refusal> {
+        if let Some(needs) = likeness.devices {
+            let existing = (0..self.search.existing_nodes).map(NodeId);
+            let admitted = existing.filter(|node| self.node_rules.admits(likeness.rules, &self.nodes[node.0]));
+            return self.devices.failing_selector(needs, admitted);
+        }
+        let forbidden = || Kind::DEVICES.into_iter().find(|kind| self.cluster.forbidden.contains(kind));
+        likeness
+            .has_resource_claims
+            .then(|| forbidden().map_or(Refusal::ResourceClaims, |kind| Refusal::Forbidden { kind }))
     }
 
     fn checks(&mut self, class: &'a PodClass, rules: usize) -> Checks<'a> {

@@ -23,13 +23,15 @@ pub(crate) fn selects_labels(selector: &Selector, labels: &Labels) -> bool {
     selector.0.iter().all(|requirement| meets(requirement, labels.get(&requirement.key)))
 }
 
+pub(super) fn term_holds(term: &NodeTerm, node: &Node) -> bool {
+    *term != NodeTerm::default()
+        && selects_labels(&term.labels, &node.labels)
+        && term.name.iter().all(|requirement| meets(requirement, Some(&node.name)))
+}
+
 /// By the pod's node selector and its required node affinity.
 pub(crate) fn selects_node(rules: &NodeRules, node: &Node) -> bool {
-    let matches = |term: &NodeTerm| {
-        *term != NodeTerm::default()
-            && selects_labels(&term.labels, &node.labels)
-            && term.name.iter().all(|requirement| meets(requirement, Some(&node.name)))
-    };
+    let matches = |term| term_holds(term, node);
     selects_labels(&rules.selector, &node.labels) && rules.terms.as_ref().is_none_or(|terms| terms.iter().any(matches))
 }
 

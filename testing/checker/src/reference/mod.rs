@@ -1,5 +1,7 @@
 //! The filters of kube-scheduler 1.34, with no cache, counter or index: every question scans the cluster.
 
+mod allocation;
+mod claims;
 mod expected;
 mod matching;
 mod topology;
@@ -7,6 +9,7 @@ mod volumes;
 
 use std::sync::Arc;
 
+pub use claims::{allocate_devices, publish_devices, release_devices};
 pub use expected::{expect_local_storage, renew_ephemeral_claims};
 use matching::tolerates_taint;
 pub(crate) use matching::{selects_labels, selects_node, tolerates_node};
@@ -39,17 +42,17 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &Node) -> bool {
 fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static str> {
     let (class, rules) = (&*pod.class, &*pod.class.node_rules);
     let neighbours = cluster.pods_on(&node.name);
-    let filters: [(&str, &dyn Fn() -> bool); 14] = [
+    let filters: [(&str, &dyn Fn() -> bool); 15] = [
         ("NodeAffinity", &|| !names_conflict(rules)),
         ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class)),
-        ("DynamicResources", &|| !class.has_resource_claims),
+        ("DynamicResources", &|| claims::are_usable(cluster, pod)),
         ("NodeUnschedulable", &|| {
             !node.unschedulable || tolerates_taint(rules, &Taint::new(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule))
         }),
         ("TaintToleration", &|| tolerates_node(rules, node)),
         ("NodeAffinity", &|| selects_node(rules, node)),
         ("NodePorts", &|| ports_are_free(class, neighbours)),
-        ("NodeResourcesFit", &|| has_room(class, node, neighbours)),
+        ("NodeResourcesFit", &|| has_room(cluster, class, node, neighbours)),
         ("VolumeRestrictions", &|| volumes::may_share(cluster, class, neighbours)),
         ("NodeVolumeLimits", &|| volumes::within_attach_limits(cluster, class, node)),
         ("VolumeBinding", &|| volumes::reaches_bound(cluster, class, node) && bindings(cluster, pod, node).is_some()),
@@ -58,6 +61,7 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
         ("InterPodAffinity", &|| {
             topology::attracted(cluster, class, node) && !topology::repelled(cluster, class, node)
         }),
+        ("DynamicResources", &|| claims::can_be_served(cluster, pod, node)),
     ];
     filters.into_iter().find(|(_, passes)| !passes()).map(|(name, _)| name)
 }
@@ -74,8 +78,11 @@ fn ports_are_free(class: &PodClass, neighbours: &[Pod]) -> bool {
     neighbours.iter().flat_map(|pod| &pod.class.ports).all(|used| class.ports.iter().all(|port| !port.clashes(used)))
 }
 
-fn has_room(class: &PodClass, node: &Node, neighbours: &[Pod]) -> bool {
+fn has_room(cluster: &Cluster, class: &PodClass, node: &Node, neighbours: &[Pod]) -> bool {
     let used = |resource: &str| neighbours.iter().map(|pod| pod.class.requests.get(resource)).sum::<i64>();
     (neighbours.len() as i64) < node.allocatable.get(PODS)
-        && class.requests.iter().all(|(resource, amount)| used(resource) + amount <= node.allocatable.get(resource))
+        && class.requests.iter().all(|(resource, amount)| {
+            claims::class_serving(cluster, resource, node).is_some()
+                || used(resource) + amount <= node.allocatable.get(resource)
+        })
 }

@@ -1,5 +1,6 @@
 //! `doctor`: checks what the controller would need, in the order in which it would need it.
 
+mod devices;
 mod findings;
 mod groups;
 
@@ -50,9 +51,13 @@ impl Doctor {
         };
         let cloud = reach_cloud(flags, &cluster.clone().unwrap_or_default(), &mut findings).await;
         if let Some(client) = &client {
-            let needs = needs(flags, cloud.as_ref().is_some_and(|cloud| cloud.leaves_nodes_behind));
+            let mut needs = needs(flags, cloud.as_ref().is_some_and(|cloud| cloud.leaves_nodes_behind));
+            needs.extend(cluster.iter().flat_map(|cluster| devices::needs(flags, cluster)));
             self.check_permissions(client, flags, &needs, &mut findings).await;
             check_definitions(client, flags, &mut findings).await;
+        }
+        if let Some(cluster) = &cluster {
+            devices::check(flags, cluster, &mut findings);
         }
         if let (Some(cluster), Some(cloud)) = (cluster, cloud) {
             let now = crate::now();

@@ -28,7 +28,7 @@ pub(super) fn daemon_set_of(pod: &Pod) -> Option<ObjectKey> {
 pub(super) fn pods_of(inventory: &Inventory, new: &Node, sample: Option<&Node>, learned: Option<&Learned>) -> Vec<Pod> {
     let running = sample.map_or(&[][..], |sample| inventory.cluster.pods_on(&sample.name));
     let mut pods = Vec::new();
-    for (key, set) in inventory.cluster.daemon_sets.iter().filter(|(_, set)| would_run_on(set, new)) {
+    for (key, set) in inventory.cluster.daemon_sets.iter().filter(|(_, set)| would_run_on(inventory, set, new)) {
         if let Some(pod) = running.iter().find(|pod| !pod.is_terminating() && same_daemon(pod, &set.pod)) {
             pods.push(pod.clone());
             continue;
@@ -45,13 +45,15 @@ pub(super) fn pods_of(inventory: &Inventory, new: &Node, sample: Option<&Node>, 
     pods
 }
 
-fn would_run_on(set: &DaemonSet, node: &Node) -> bool {
+fn would_run_on(inventory: &Inventory, set: &DaemonSet, node: &Node) -> bool {
     let class = &set.pod.class;
     let label = |key: &str| if key == HOSTNAME { Some("") } else { node.labels.get(key) };
     set.only_on.is_none()
         && class.node_rules.selects("", label)
         && class.node_rules.untolerated(&node.taints).is_none()
-        && class.requests.iter().all(|(resource, amount)| amount <= node.allocatable.get(resource))
+        && class.requests.iter().all(|(resource, amount)| {
+            amount <= node.allocatable.get(resource) || inventory.devices.may_serve(node, resource)
+        })
 }
 
 fn with_requests(pod: &Pod, requests: Option<&Resources>) -> Pod {

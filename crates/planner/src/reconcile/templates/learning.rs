@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
-use model::{Node, Template, well_known::HOSTNAME};
+use model::{
+    Node, Template,
+    well_known::{GPU_RESOURCES, HOSTNAME},
+};
 
 use super::{daemons, usual::Evidence};
 use crate::{
@@ -110,7 +113,11 @@ pub(crate) fn learn(
     let before = memory.learned.as_ref();
     let evidence = Evidence { nodes: &nodes, described: described.as_ref(), before, lesson: memory.lesson.as_ref() };
     let capacity = evidence.capacity();
-    let allocatable = evidence.allocatable(&capacity);
+    let mut allocatable = evidence.allocatable(&capacity);
+    if inventory.devices.gpus(newest) > 0 && newest.allocatable.gpus() == 0 {
+        // The GPUs that were promised have come, in ResourceSlices.
+        GPU_RESOURCES.into_iter().for_each(|gpu| allocatable.set(gpu, 0));
+    }
     let taints = evidence.taints(inventory);
     let alone_since = match before {
         _ if nodes.len() > 1 => None,
@@ -124,6 +131,7 @@ pub(crate) fn learn(
             capacity,
             allocatable,
             unschedulable: false,
+            devices: evidence.devices(inventory),
         },
         doubtful_taints: taints.doubtful,
         static_pods: daemons::static_pods_on(inventory, newest),

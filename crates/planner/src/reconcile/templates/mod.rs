@@ -6,6 +6,7 @@
 //! 4. what a node that is starting, or one that was bought in vain, has turned out to lack.
 
 mod daemons;
+mod devices;
 mod labels;
 mod learning;
 mod neighbours;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 pub(crate) use daemons::same_daemon;
 pub(super) use learning::{follow_provider_template, learn};
 use model::{
-    CsiNode, Name, Node, Pod, Resources, Template, TemplateSpec,
+    CsiNode, DeviceSpec, Name, Node, Pod, Resources, Template, TemplateSpec,
     well_known::{CPU, MEMORY, PODS},
 };
 pub(super) use neighbours::Neighbours;
@@ -127,6 +128,9 @@ fn learned_template(inventory: &Inventory, learned: &Learned, described: Option<
         described.labels.overlay(&template.labels);
         described.allocatable.overlay(&template.allocatable);
         described.capacity.overlay(&template.capacity);
+        if !template.devices.is_empty() {
+            described.devices = template.devices;
+        }
         return described;
     }
     template
@@ -138,6 +142,9 @@ fn apply_stated(template: &mut Template, stated: &TemplateSpec, learned: Option<
     template.labels.overlay(&stated_labels);
     if let Some(taints) = &stated.taints {
         template.taints.clone_from(taints);
+    }
+    if let Some(devices) = &stated.devices {
+        template.devices = devices.iter().map(DeviceSpec::pool).collect();
     }
     for (resource, capacity) in stated.capacity.iter() {
         // The system takes from a stated capacity what it takes on the group's nodes.
@@ -184,7 +191,7 @@ fn apply_lesson(template: &mut Template, lesson: &Lesson) {
 }
 
 fn node_of(inventory: &Inventory, template: Template) -> Result<Node, Skip> {
-    let Template { labels, taints, capacity, allocatable, unschedulable } = template;
+    let Template { labels, taints, capacity, allocatable, unschedulable, devices } = template;
     let lacks: Vec<Name> =
         [CPU, MEMORY, PODS].into_iter().filter(|resource| allocatable.get(resource) == 0).map(Name::from).collect();
     if !lacks.is_empty() {
@@ -197,6 +204,8 @@ fn node_of(inventory: &Inventory, template: Template) -> Result<Node, Skip> {
         allocatable: Arc::new(allocatable),
         unschedulable: unschedulable && !inventory.config.nodes.scale_from_unschedulable,
         ready: true,
+        // Devices that cannot be seen would be awaited in vain.
+        expected_devices: if inventory.cluster.sees_devices() { devices } else { Vec::new() },
         ..Node::default()
     })
 }
