@@ -2,10 +2,11 @@
 
 use std::{fs, ops::Range, path::Path};
 
+use model::Cluster;
 use serde_json::Value;
 
 use crate::{
-    answers::{Disagreement, Scenario},
+    answers::{Disagreement, Scenario, Verdict},
     cluster_of,
     generate::{self, PROBE, SEEDS_FOR_ALL_THEMES},
     scheduler::Scheduler,
@@ -24,7 +25,7 @@ async fn agrees_on_a_few_clusters() {
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters() {
-    let tally = agrees_on(0..15 * SEEDS_FOR_ALL_THEMES).await;
+    let tally = agrees_on(crate::seeds(0..15 * SEEDS_FOR_ALL_THEMES)).await;
     assert!(tally.verdicts >= 20_000);
     assert!(tally.has_both_answers_for_all());
 }
@@ -46,18 +47,24 @@ async fn agrees_on(seeds: Range<u64>) -> Tally {
     let scheduler = Scheduler::start().await;
     let mut tally = Tally::default();
     for seed in seeds {
-        let (scenario, stored) = scheduler.ask(generate::cluster(seed, 4 + seed as usize % 7, 30)).await.unwrap();
-        if let Some(disagreement) = disagreement(&scenario, &stored) {
-            let file = Path::new(SCENARIOS).join(format!("seed-{seed}.json"));
-            let (small, account) = shrunk(&scheduler, scenario, disagreement).await;
-            fs::write(&file, format!("{:#}\n", serde_json::json!(small))).unwrap();
-            panic!("{account}\nThe scenario is saved as {}", file.display());
-        }
-        let cluster = cluster_of(&stored);
-        scenario.compare(&cluster).into_iter().flatten().for_each(|verdict| tally.add(&cluster, &verdict));
+        let objects = generate::cluster(seed, 4 + seed as usize % 7, 30);
+        check(&scheduler, &format!("seed-{seed}"), objects, |cluster, verdict| tally.add(cluster, verdict)).await;
     }
     println!("{tally}");
     tally
+}
+
+/// Shows each verdict to `count`. A disagreement is shrunk and saved under `name`, and fails the test.
+pub async fn check(scheduler: &Scheduler, name: &str, objects: Vec<Value>, mut count: impl FnMut(&Cluster, &Verdict)) {
+    let (scenario, stored) = scheduler.ask(objects).await.unwrap();
+    if let Some(disagreement) = disagreement(&scenario, &stored) {
+        let file = Path::new(SCENARIOS).join(format!("{name}.json"));
+        let (small, account) = shrunk(scheduler, scenario, disagreement).await;
+        fs::write(&file, format!("{:#}\n", serde_json::json!(small))).unwrap();
+        panic!("{account}\nThe scenario is saved as {}", file.display());
+    }
+    let cluster = cluster_of(&stored);
+    scenario.compare(&cluster).into_iter().flatten().for_each(|verdict| count(&cluster, &verdict));
 }
 
 /// Manifests must lead to the same verdicts as the objects that the API server makes of them.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod answers;
+mod devices;
 mod differential;
 mod generate;
 mod property;
@@ -11,6 +12,13 @@ mod tally;
 
 use model::{Cluster, Interner, decode::decode_value};
 use serde_json::Value;
+
+/// The usual seeds, or as many from `TEST_FIRST_SEED` on.
+fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let first = std::env::var("TEST_FIRST_SEED")
+        .map_or(usual.start, |first| first.parse().expect("TEST_FIRST_SEED is a number"));
+    first..first + (usual.end - usual.start)
+}
 
 fn cluster_of(objects: &[Value]) -> Cluster {
     let (mut cluster, mut interner) = (Cluster::default(), Interner::default());

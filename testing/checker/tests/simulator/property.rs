@@ -6,9 +6,13 @@ use checker::{edit, reference};
 use model::{well_known::HOSTNAME, *};
 use simulator::{Mark, NodeId, NodeSetup, PodId, ShapeId, Shelf, Simulator};
 
-use crate::{cluster_of, generate};
+use crate::{
+    cluster_of,
+    generate::{self, Features},
+};
 
 const SHELVES: [Shelf; 2] = [Shelf(0), Shelf(1)];
+const STEPS: usize = 150;
 
 /// What the simulator should hold, in plain form.
 #[derive(Clone)]
@@ -33,22 +37,32 @@ struct Walk<'a> {
 
 #[test]
 fn small_clusters_agree_with_the_reference() {
-    let found: usize = (0..200).map(|seed| walk(seed, 5, 150)).sum();
+    let found: usize = (0..200).map(|seed| walk(seed, &generate::cluster(seed, 5, 6))).sum();
     assert!(found > 2000, "only {found} searches found a node");
 }
 
 /// Searches pass over whole blocks of nodes, and list the nodes of a rule only where they are few.
 #[test]
 fn large_clusters_agree_with_the_reference() {
-    let found: usize = (0..20).map(|seed| walk(seed, 62, 150)).sum();
+    let found: usize = (0..20).map(|seed| walk(seed, &generate::cluster(seed, 62, 6))).sum();
     assert!(found > 200, "only {found} searches found a node");
 }
 
-fn walk(seed: u64, nodes: usize, steps: usize) -> usize {
-    let mut cluster = cluster_of(&generate::cluster(seed, nodes, 6));
+#[test]
+fn clusters_with_devices_agree_with_the_reference() {
+    let found: usize = (0..40).map(|seed| walk(seed, &generate::cluster_with_devices(seed, 5, 6, Features::All))).sum();
+    assert!(found > 400, "only {found} searches found a node");
+}
+
+fn walk(seed: u64, objects: &[serde_json::Value]) -> usize {
+    let mut cluster = cluster_of(objects);
+    let nodes = cluster.nodes.len();
     for probe in cluster.unbound_pods.clone().values().filter(|pod| pod.name.starts_with(generate::PROBE)) {
         if probe.class.claims.iter().all(|used| used.owner.is_none()) {
-            let replica = |number| Pod { name: format!("{}-{number}", probe.name).into(), ..probe.clone() };
+            let replica = |number| {
+                let name = Name::from(format!("{}-{number}", probe.name));
+                Pod { uid: name.clone(), name, ..probe.clone() }
+            };
             (0..4).for_each(|number| edit::add_pod(&mut cluster, replica(number)));
         }
     }
@@ -56,8 +70,11 @@ fn walk(seed: u64, nodes: usize, steps: usize) -> usize {
     add_twins_with_claims_of_their_own(&mut cluster);
     let expendable = if seed.is_multiple_of(3) { set_expendable_apart(&mut cluster, &mut rng) } else { Vec::new() };
     let setups = || cluster.nodes.values().map(|node| NodeSetup::of(&cluster, node));
-    let mut shapes: Vec<NodeSetup> = setups().take(3).collect();
-    shapes.iter_mut().for_each(|shape| shape.pods.retain(|pod| pod.class.claims.is_empty()));
+    let templates: Vec<Node> = cluster.nodes.values().take(3).map(|node| with_its_devices(&cluster, node)).collect();
+    let mut shapes: Vec<NodeSetup> = templates.iter().map(|node| NodeSetup::of(&cluster, node)).collect();
+    shapes
+        .iter_mut()
+        .for_each(|shape| shape.pods.retain(|pod| pod.class.claims.is_empty() && !pod.class.has_resource_claims));
     let (unbound, all) = (cluster.unbound_pods.len() as u32, cluster.pods().count() as u32);
     let mut walk = Walk {
         pods: (0..unbound).chain(rng.choose_multiple(unbound..all, 10)).map(PodId).collect(),
@@ -74,10 +91,15 @@ fn walk(seed: u64, nodes: usize, steps: usize) -> usize {
     };
     let node_of = |pod: &Pod| cluster.nodes.keys().position(|name| pod.state == PodState::Bound(name.clone()));
     walk.simulator.add_expendable(expendable.iter().filter_map(|pod| Some((NodeId(node_of(pod)?), pod))));
-    for step in 0..steps {
+    for step in 0..STEPS {
         walk.step(&format!("seed {seed} with {nodes} nodes, step {step}"));
     }
     walk.found
+}
+
+fn with_its_devices(cluster: &Cluster, node: &Node) -> Node {
+    let pools = cluster.published_pools().into_iter().filter(|pool| pool.node() == Some(&node.name));
+    Node { expected_devices: pools.map(|pool| pool.to_expected()).collect(), ..node.clone() }
 }
 
 /// Pods that differ only in the names of their claims share their searches.
@@ -149,6 +171,7 @@ impl Walk<'_> {
                 self.simulator.unplace(pod);
                 let pod = self.simulator.pod(pod);
                 edit::take_pod(&mut self.mirror.cluster, &pod.key());
+                reference::release_devices(&mut self.mirror.cluster, pod);
                 if matches!(pod.state, PodState::Bound(_)) {
                     reference::renew_ephemeral_claims(&mut self.mirror.cluster, pod);
                 }

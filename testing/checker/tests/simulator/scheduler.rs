@@ -14,11 +14,12 @@ use tokio::net::TcpListener;
 
 use crate::{
     answers::{FITS, Scenario},
-    generate::{PROBE, namespaces},
+    generate::{Features, PROBE, namespaces},
 };
 
 pub struct Scheduler {
     plane: ControlPlane,
+    flags: Vec<String>,
 }
 
 async fn turn_down(Json(request): Json<Value>) -> Json<Value> {
@@ -27,10 +28,35 @@ async fn turn_down(Json(request): Json<Value>) -> Json<Value> {
     Json(json!({"NodeNames": [], "FailedAndUnresolvableNodes": failed}))
 }
 
+fn gates(features: Features) -> Vec<String> {
+    let gates = [
+        ("DRADeviceTaints", Features::TaintsAndExtendedResources),
+        ("DRAExtendedResource", Features::TaintsAndExtendedResources),
+        ("DRAPartitionableDevices", Features::Partitions),
+        ("DRAConsumableCapacity", Features::Capacity),
+    ];
+    let wanted = gates.into_iter().filter(|(_, part)| [*part, Features::All].contains(&features));
+    wanted.map(|(gate, _)| format!("--feature-gates={gate}=true")).collect()
+}
+
 impl Scheduler {
     pub async fn start() -> Self {
+        Self::start_with(Vec::new()).await
+    }
+
+    /// Its API server stores every field of dynamic resource allocation.
+    pub async fn start_for_devices() -> Self {
+        let runtime = "--runtime-config=resource.k8s.io/v1alpha3=true".to_owned();
+        Self::start_with(gates(Features::All).into_iter().chain([runtime]).collect()).await
+    }
+
+    pub fn turn_on(&mut self, features: Features) {
+        self.flags = gates(features);
+    }
+
+    async fn start_with(mut apiserver_flags: Vec<String>) -> Self {
         // Without these two, a pod may state its own priority and overhead.
-        let apiserver_flags = vec!["--disable-admission-plugins=Priority,RuntimeClass".to_owned()];
+        apiserver_flags.push("--disable-admission-plugins=Priority,RuntimeClass".to_owned());
         let plane = ControlPlane::start(Options { apiserver_flags, ..Options::default() }).await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -47,7 +73,9 @@ impl Scheduler {
         for namespace in &namespaces()[1..] {
             plane.create(namespace).await;
         }
-        Self { plane }
+        let allows_admin_access = json!({"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}});
+        assert_eq!(plane.call("PATCH", "/api/v1/namespaces/default", Some(&allows_admin_access)).await.0, 200);
+        Self { plane, flags: Vec::new() }
     }
 
     /// The scenario with the scheduler's answers, and its objects as they were stored. An error if one is not valid.
@@ -101,9 +129,10 @@ impl Scheduler {
     /// Each probe's failure message.
     async fn answers(&self) -> BTreeMap<String, String> {
         let mut command = Command::new(kubernetes_bin("kube-scheduler"));
-        command.args(["--config=scheduler.json", "--secure-port=0"]).current_dir(self.plane.folder());
-        let _scheduler = Process::spawn(&mut command, &self.plane.folder().join("kube-scheduler.log"));
+        command.args(["--config=scheduler.json", "--secure-port=0"]).args(&self.flags).current_dir(self.plane.folder());
+        let mut scheduler = Process::spawn(&mut command, &self.plane.folder().join("kube-scheduler.log"));
         let read = async || {
+            assert_eq!(scheduler.status(), None, "kube-scheduler has ended");
             let pods = self.plane.list("/api/v1/pods?fieldSelector=spec.nodeName%3D").await;
             let mut answers = BTreeMap::new();
             for pod in &pods {

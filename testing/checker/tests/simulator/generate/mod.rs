@@ -3,10 +3,12 @@
 //! Names and amounts come from short lists, so that things collide. Each cluster dwells on a few themes, because with
 //! every rule at once nothing would fit.
 
+mod devices;
 mod pods;
 mod rules;
 mod storage;
 
+pub use devices::Features;
 use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{cluster_wide, merged, node};
@@ -28,6 +30,8 @@ enum Theme {
     AttachLimits,
     Spread,
     Affinity,
+    /// It is not among [`THEMES`], since old servers have no devices.
+    Devices,
 }
 
 const THEMES: [Theme; 10] = {
@@ -60,6 +64,21 @@ pub fn cluster(seed: u64, nodes: usize, probes: usize) -> Vec<Value> {
     if themes[0] == Theme::Spread {
         themes.extend([Theme::Taints, Theme::Selectors]);
     }
+    generated(rng, themes, nodes, probes).objects
+}
+
+pub fn cluster_with_devices(seed: u64, nodes: usize, probes: usize, features: Features) -> Vec<Value> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut themes = vec![Theme::Devices];
+    themes.extend(
+        [Theme::Taints, Theme::Selectors, Theme::Ports, Theme::Spread].into_iter().filter(|_| rng.u8(..100) < 15),
+    );
+    let mut generator = generated(rng, themes, nodes, probes);
+    devices::Devices::add_to(&mut generator, features);
+    generator.objects
+}
+
+fn generated(rng: fastrand::Rng, themes: Vec<Theme>, nodes: usize, probes: usize) -> Generator {
     let mut generator = Generator { rng, themes, nodes, objects: Vec::new() };
     (0..nodes).for_each(|number| generator.add_node(&format!("n{number}")));
     generator.add_storage();
@@ -70,7 +89,7 @@ pub fn cluster(seed: u64, nodes: usize, probes: usize) -> Vec<Value> {
         generator.add_nominated_pod(&format!("nominated-{number}"));
     }
     (0..probes).for_each(|number| generator.add_probe(&format!("{PROBE}{number}")));
-    generator.objects
+    generator
 }
 
 impl Generator {
