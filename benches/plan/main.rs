@@ -1,5 +1,6 @@
 //! One decision on large clusters. Each benchmark first checks that its plan does the work that it is named for.
 
+mod devices;
 mod expanders;
 mod rules;
 mod scene;
