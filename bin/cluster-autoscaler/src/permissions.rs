@@ -51,7 +51,7 @@ pub fn needs(flags: &Flags, deletes_nodes: bool) -> Vec<Need<'_>> {
         let loss = kind.is_optional().then_some("rules that depend on them are not simulated");
         needs.push(Need { verbs: &["list", "watch"], on: Permission { group, ..core(kind.plural()) }, optional: loss });
     }
-    if flags.scope().priority_namespace.is_some() {
+    if flags.selection().scope.priority_namespace.is_some() {
         let on = Permission { name: model::well_known::PRIORITY_CONFIG_MAP, ..own(core("configmaps")) };
         needs.push(optional(&["list", "watch"], on, "the priority expander may not see its ConfigMap"));
     }

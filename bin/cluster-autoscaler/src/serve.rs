@@ -150,7 +150,7 @@ async fn win_and_lead(
         duties.lease = Some(Arc::new(stand_by(&parts.client, options, events, &parts.store).await?));
     }
     let lease = duties.lease.clone();
-    let watches = Watches::start(&parts.client, parts.store.clone(), &flags.scope());
+    let watches = Watches::start(&parts.client, parts.store.clone(), flags.selection());
     let lead = async {
         watches.listed().await;
         lead(flags, parts, duties).await

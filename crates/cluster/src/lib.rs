@@ -35,7 +35,7 @@ pub use lease::{Lease, LeaseOptions};
 pub use live::Permission;
 pub use pace::RateLimit;
 pub use read::{ReadProgress, ReadProgress as Progress};
-pub use source::{Scope, collection};
+pub use source::{Scope, Selection, collection};
 pub use status::{StatusConfigMap, StatusWriter};
 pub use store::{Store, Waiting};
 pub use watch::{Tap, Watches};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use model::Kind;
 
-use crate::{Client, Error, Scope, list::Freshness};
+use crate::{Client, Error, Selection, list::Freshness};
 
 const OBJECTS_PER_REPORT: usize = 500;
 
@@ -22,13 +22,14 @@ impl Client {
     /// Needs only `list`. Returns the optional kinds that the role may not read.
     pub async fn read_cluster(
         &self,
-        scope: &Scope,
+        selection: impl Into<Selection>,
         mut visit: impl FnMut(Kind, &str),
         mut progress: impl FnMut(ReadProgress),
     ) -> Result<BTreeSet<Kind>, Error> {
         let mut forbidden = BTreeSet::new();
         let mut objects = 0;
-        for mut source in scope.sources() {
+        let selection = selection.into();
+        for mut source in selection.sources() {
             let kind = source.kind;
             progress(ReadProgress { kind, objects });
             let mut visit = |json: &str| {

@@ -18,14 +18,25 @@ pub(crate) const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed
 pub struct Scope {
     /// The namespace of the priority expander's ConfigMap. With `None`, no ConfigMap is read.
     pub priority_namespace: Option<String>,
-    /// Those of [`Kind::EXTRA`] to read.
+}
+
+/// A [`Scope`], and those of [`Kind::EXTRA`] to read as well.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub scope: Scope,
     pub extras: Vec<Kind>,
 }
 
-impl Scope {
+impl From<&Scope> for Selection {
+    fn from(scope: &Scope) -> Self {
+        Self { scope: scope.clone(), extras: Vec::new() }
+    }
+}
+
+impl Selection {
     pub(crate) fn sources(&self) -> impl Iterator<Item = Source> {
         Kind::ALL.iter().chain(&self.extras).filter_map(|&kind| {
-            let namespace = if kind == Kind::ConfigMap { Some(self.priority_namespace.clone()?) } else { None };
+            let namespace = if kind == Kind::ConfigMap { Some(self.scope.priority_namespace.clone()?) } else { None };
             Some(Source { kind, namespace, version: kind.api_version() })
         })
     }

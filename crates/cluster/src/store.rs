@@ -95,6 +95,15 @@ impl Store {
 
     /// One cause for which the cluster cannot be followed, if there is any.
     pub fn trouble(&self) -> Option<String> {
-        self.state.lock().troubles.values().next().cloned()
+        self.first_trouble(|kind| !kind.is_extra())
+    }
+
+    /// The same for the extra kinds, without which the rest of the work goes on.
+    pub fn trouble_with_extras(&self) -> Option<String> {
+        self.first_trouble(Kind::is_extra)
+    }
+
+    fn first_trouble(&self, counts: impl Fn(Kind) -> bool) -> Option<String> {
+        self.state.lock().troubles.iter().find(|(kind, _)| counts(**kind)).map(|(_, trouble)| trouble.clone())
     }
 }

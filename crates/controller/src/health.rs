@@ -39,6 +39,8 @@ pub(crate) struct Health {
     groups_error: Option<String>,
     /// They are shown, but fail no check: a restart would not bring them.
     pub(crate) missing_permissions: Vec<MissingPermission>,
+    /// Why an extra kind cannot be followed. It fails no check either, or one broken CRD would stop everything.
+    pub(crate) trouble_with_extras: Option<String>,
 }
 
 /// Both times start at the beginning of the phase.
@@ -66,7 +68,14 @@ pub(crate) struct Verdict {
 
 impl Health {
     pub(crate) fn new(limits: HealthLimits) -> Self {
-        Self { limits, timers: None, provider_error: None, groups_error: None, missing_permissions: Vec::new() }
+        Self {
+            limits,
+            timers: None,
+            provider_error: None,
+            groups_error: None,
+            missing_permissions: Vec::new(),
+            trouble_with_extras: None,
+        }
     }
 
     pub(crate) fn enter(&mut self, phase: Phase, now: Instant) {
@@ -103,10 +112,11 @@ impl Health {
         if let Some(error) = self.cloud_trouble() {
             troubles += &format!("\nprovider: {error}");
         }
-        if let Some(error) = watch_trouble {
+        let has_trouble = !troubles.is_empty() || watch_trouble.is_some();
+        if let Some(error) = watch_trouble.as_ref().or(self.trouble_with_extras.as_ref()) {
             troubles += &format!("\nAPI server: {error}");
         }
-        let has_trouble = !troubles.is_empty();
+        let is_retrying = !troubles.is_empty();
         for permission in &self.missing_permissions {
             troubles += &format!("\nrole: {}", permission.advice);
         }
@@ -121,7 +131,7 @@ impl Health {
             );
             return Verdict { healthy: false, body };
         }
-        let is_held_up = has_trouble || self.missing_permissions.iter().any(|permission| permission.is_required);
+        let is_held_up = is_retrying || self.missing_permissions.iter().any(|permission| permission.is_required);
         let headline = if is_held_up { "OK, but retrying" } else { "OK" };
         Verdict { healthy: true, body: format!("{headline}{troubles}") }
     }
@@ -167,6 +177,14 @@ mod tests {
             health.missing_permissions = vec![MissingPermission { advice: "add it".to_owned(), is_required }];
             assert_eq!(health.check(None, at(1000)), Verdict { healthy: true, body: body.to_owned() });
         }
+    }
+
+    #[test]
+    fn a_broken_watch_of_an_extra_kind_is_shown_but_restarts_nothing() {
+        let (mut health, at) = start(Some(Phase::Listing));
+        health.trouble_with_extras = Some("no buffers".to_owned());
+        let body = "OK, but retrying\nAPI server: no buffers".to_owned();
+        assert_eq!(health.check(None, at(1000)), Verdict { healthy: true, body });
     }
 
     #[test]

@@ -110,7 +110,10 @@ impl Monitor {
 
     pub(crate) fn verdict(&self) -> Verdict {
         let watch_trouble = self.watch_trouble();
-        self.health.lock().check(watch_trouble, Instant::now())
+        let trouble_with_extras = self.store.get().and_then(|store| store.trouble_with_extras());
+        let mut health = self.health.lock();
+        health.trouble_with_extras = trouble_with_extras;
+        health.check(watch_trouble, Instant::now())
     }
 
     /// All metrics. A standby has only those of the process.

@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use model::{
-    Cluster, Kind, Name, ObjectKey, Pod, PodState, Role,
+    Cluster, Kind, Name, ObjectKey, Pod, PodCreation, PodState, Role,
     decode::{Body, Decoded},
 };
 
@@ -83,7 +83,16 @@ pub(crate) fn in_order_of_removal<'p>(pods: &[&'p Pod], cluster: &Cluster) -> Ve
 }
 
 fn without_body(kind: Kind, key: ObjectKey, node: Option<Name>) -> Decoded {
-    Decoded { kind, key, resource_version: String::new(), node, body: None, remark: None, flaw: None }
+    Decoded {
+        kind,
+        key,
+        resource_version: String::new(),
+        node,
+        body: None,
+        remark: None,
+        pod_creation: PodCreation::default(),
+        flaw: None,
+    }
 }
 
 pub(crate) fn insert(cluster: &mut Cluster, pod: Pod) {

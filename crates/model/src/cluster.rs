@@ -28,6 +28,8 @@ pub struct Cluster {
     /// The `priorities` text of priority expander ConfigMaps.
     pub priorities: Table<ObjectKey, Name>,
     pub controllers: Table<(Kind, ObjectKey), Controller>,
+    /// Of the controllers that want some pods at once.
+    pub pod_creations: Table<(Kind, ObjectKey), PodCreation>,
     pub daemon_sets: Table<ObjectKey, DaemonSet>,
     pub budgets: Table<ObjectKey, Budget>,
     pub claims: Table<ObjectKey, Arc<Claim>>,
@@ -55,6 +57,9 @@ pub struct Cluster {
     pub forbidden: BTreeSet<Kind>,
     /// Kinds whose watch is broken or still listing, so that their objects may be out of date.
     pub stale: BTreeSet<Kind>,
+    /// Requests, buffers and PodTemplates, if their watch has broken since they were listed. Plans go by what was last
+    /// known of them.
+    pub lagging: BTreeSet<Kind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -124,10 +129,14 @@ impl Cluster {
         self.remarks.get(&(kind, key))
     }
 
-    /// Adds or updates an object. A change of its remark alone calls for no decision.
+    /// Adds or updates an object. A change of its remark or its [`PodCreation`] alone calls for no decision.
     pub fn apply(&mut self, object: Decoded) -> Change {
-        let Decoded { kind, key, node, body, remark, flaw, .. } = object;
+        let Decoded { kind, key, node, body, remark, pod_creation, flaw, .. } = object;
         set(&mut self.remarks, (kind, key.clone()), if body.is_some() { remark } else { None });
+        if kind.replaces_pods() {
+            let is_kept = body.is_some() && pod_creation != PodCreation::default();
+            set(&mut self.pod_creations, (kind, key.clone()), is_kept.then_some(pod_creation));
+        }
         let flaw = flaw.map(|message| Flaw {
             message,
             node: if kind == Kind::Node { Some(key.name.clone()) } else { node.clone() },
@@ -158,6 +167,7 @@ impl Cluster {
             }
             if node.is_none() || !self.unbound_pods.contains_key(&key) {
                 set(&mut self.remarks, (kind, key.clone()), None);
+                set(&mut self.pod_creations, (kind, key.clone()), None);
             }
             match node {
                 Some(node) => self.store_bound(&key, node, None),

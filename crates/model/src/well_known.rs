@@ -107,3 +107,5 @@ pub const DEPARTURE_TAINT_PREFIXES: [&str; 5] = [
 
 pub const PRIORITY_CONFIG_MAP: &str = "cluster-autoscaler-priority-expander";
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// On a workload: the minimum of the PodGroup that Volcano makes for it.
+pub const VOLCANO_MINIMUM: &str = "scheduling.volcano.sh/group-min-member";

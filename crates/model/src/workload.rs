@@ -4,8 +4,15 @@ use crate::{Pod, Selector};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Controller {
     pub replicas: Option<u32>,
+}
+
+/// How a [`Controller`] makes its pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PodCreation {
     /// How many pods it wants to have now, if it makes them without waiting for one another. Otherwise zero.
     pub parallel_pods: u32,
+    /// It asks Volcano to start its pods together.
+    pub is_gang: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -68,7 +68,7 @@ impl Record {
         let store = Arc::new(Store::new(false));
         let tapped = recorder.clone();
         let tap = Arc::new(move |object: &_, json: &str| tapped.lock().note(object, json));
-        let watches = Watches::start_with_tap(&client, store.clone(), &flags.scope(), tap);
+        let watches = Watches::start_with_tap(&client, store.clone(), flags.selection(), tap);
         until_listed(&watches, &store).await?;
         let first = store.cluster();
         groups.read(&first, &recorder).await?;

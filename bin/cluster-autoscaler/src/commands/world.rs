@@ -253,8 +253,9 @@ pub fn observed(cluster: Cluster, mut cloud: Cloud, now: Time) -> Snapshot {
 }
 
 pub async fn read_cluster(client: &Client, flags: &Flags, inventory: &mut Inventory) -> Result<(), cluster::Error> {
-    let (scope, mut line) = (flags.scope(), ProgressLine::new());
-    let listing = client.read_cluster(&scope, |kind, json| inventory.observe(kind, json), |at| line.show(at));
+    let mut line = ProgressLine::new();
+    let listing =
+        client.read_cluster(flags.selection(), |kind, json| inventory.observe(kind, json), |at| line.show(at));
     inventory.cluster.forbidden = listing.await?;
     Ok(())
 }

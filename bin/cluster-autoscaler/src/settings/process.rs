@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf, sync::Arc, time::Duration};
 
-use cluster::{Client, Connection, EventOptions, LeaseOptions, RateLimit, Scope, StatusConfigMap};
+use cluster::{Client, Connection, EventOptions, LeaseOptions, RateLimit, Scope, Selection, StatusConfigMap};
 use controller::{DrainSettings, HealthLimits};
 use model::GroupOptions;
 use provider::{ConfigError, ExternalExpander};
@@ -44,9 +44,9 @@ impl Flags {
         }
     }
 
-    pub fn scope(&self) -> Scope {
+    pub fn selection(&self) -> Selection {
         let priority_namespace = self.expander_names().any(|n| n == "priority").then(|| self.namespace.clone());
-        Scope { priority_namespace, extras: self.extra_kinds() }
+        Selection { scope: Scope { priority_namespace }, extras: self.extra_kinds() }
     }
 
     /// `None` if no server is asked. Nothing is dialled yet.

@@ -237,12 +237,13 @@ impl Follower {
             Some(404 | 410 | 504) => Step::List,
             _ => Step::Reconnect,
         };
+        let is_gone = self.version.is_empty() || self.failures > REFUSALS_TO_BELIEVE;
         let believed = !self.has_watched || self.refusals >= REFUSALS_TO_BELIEVE;
         if error.is_forbidden() && self.source.kind.is_optional() && believed {
             self.next = Step::List;
             self.do_without(error).await;
-        } else if self.source.is_unserved(&error) && self.source.kind.is_extra() && was_listing {
-            // Its objects go with its CRD.
+        } else if self.source.is_unserved(&error) && self.source.kind.is_extra() && was_listing && is_gone {
+            // Its objects go with its CRD. One answer may be a proxy's.
             self.version.clear();
             self.sink.mark_unserved();
             sleep(self.absence()).await;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::{follow::Follower, sink::Sink};
-use crate::{Client, Scope, Store, task::Task};
+use crate::{Client, Selection, Store, task::Task};
 
 /// Is shown each object and its JSON before the store is, also one that has been deleted.
 pub type Tap = Arc<dyn Fn(&Decoded, &str) + Send + Sync>;
@@ -25,15 +25,16 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn start(client: &Client, store: Arc<Store>, scope: &Scope) -> Self {
-        Self::start_with_tap(client, store, scope, Arc::new(|_, _| {}))
+    pub fn start(client: &Client, store: Arc<Store>, selection: impl Into<Selection>) -> Self {
+        Self::start_with_tap(client, store, selection, Arc::new(|_, _| {}))
     }
 
-    pub fn start_with_tap(client: &Client, store: Arc<Store>, scope: &Scope, tap: Tap) -> Self {
+    pub fn start_with_tap(client: &Client, store: Arc<Store>, selection: impl Into<Selection>, tap: Tap) -> Self {
+        let selection = selection.into();
         let interner = Arc::new(Mutex::new(Interner::default()));
-        let unlisted = watch::Sender::new(scope.sources().count());
+        let unlisted = watch::Sender::new(selection.sources().count());
         let mut tasks = BTreeMap::new();
-        for source in scope.sources() {
+        for source in selection.sources() {
             let kind = source.kind;
             let sink = Sink::new(kind, store.clone(), interner.clone(), tap.clone(), unlisted.clone());
             tasks.insert(kind, Task::spawn(Follower::new(client.clone(), source, sink).run()));

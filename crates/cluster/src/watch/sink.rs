@@ -1,15 +1,18 @@
 //! One kind's way into the store.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use model::{
     Change, Interner, Kind, Listing,
     decode::{Decoded, decode},
 };
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 
 use crate::{Error, Store, Tap, error::Complaint};
+
+/// How long the start waits for an extra kind that fails to list. A first decision would otherwise know no quota.
+const PATIENCE_WITH_EXTRAS: Duration = Duration::from_secs(60);
 
 pub(super) struct Sink {
     kind: Kind,
@@ -18,6 +21,8 @@ pub(super) struct Sink {
     tap: Tap,
     /// Counted down, and dropped, when the kind is first known.
     unlisted: Option<watch::Sender<usize>>,
+    began: Instant,
+    was_known: bool,
     complaint: Complaint,
 }
 
@@ -30,7 +35,16 @@ impl Sink {
         tap: Tap,
         unlisted: watch::Sender<usize>,
     ) -> Self {
-        let sink = Self { kind, store, interner, tap, unlisted: Some(unlisted), complaint: Complaint::default() };
+        let sink = Self {
+            kind,
+            store,
+            interner,
+            tap,
+            unlisted: Some(unlisted),
+            began: Instant::now(),
+            was_known: false,
+            complaint: Complaint::default(),
+        };
         sink.mark_stale();
         sink
     }
@@ -73,24 +87,25 @@ impl Sink {
         self.store.update(|cluster| cluster.sweep(self.kind, listing));
     }
 
-    /// A stale kind stops scale-down, which quotas and pod groups are no reason for.
+    /// A stale kind stops scale-down, which quotas and pod groups are no reason for. The kinds that ask for room are
+    /// one only until they have been listed, since that room is not known at all.
     pub(super) fn mark_stale(&self) {
         if self.kind == Kind::CapacityQuota || self.is_pod_group() {
             return;
         }
+        let asks_for_room = matches!(self.kind, Kind::ProvisioningRequest | Kind::CapacityBuffer | Kind::PodTemplate);
         self.store.update(|cluster| {
-            cluster.stale.insert(self.kind);
+            let kinds = if asks_for_room && self.was_known { &mut cluster.lagging } else { &mut cluster.stale };
+            kinds.insert(self.kind);
             Change::None
         });
     }
 
     pub(super) fn mark_broken(&mut self, error: Error) {
         self.mark_stale();
-        if self.kind.is_extra() {
-            // Neither the start nor the health of the process depends on it.
+        self.store.set_trouble(self.kind, Some(error.message.clone()));
+        if self.is_pod_group() || (self.kind.is_extra() && self.began.elapsed() >= PATIENCE_WITH_EXTRAS) {
             self.stop_waiting();
-        } else {
-            self.store.set_trouble(self.kind, Some(error.message.clone()));
         }
         self.complaint.raise(error.message);
     }
@@ -122,8 +137,10 @@ impl Sink {
     }
 
     fn mark_known(&mut self, forbidden: bool) {
+        self.was_known = true;
         self.store.update(|cluster| {
             cluster.stale.remove(&self.kind);
+            cluster.lagging.remove(&self.kind);
             if forbidden {
                 cluster.forbidden.insert(self.kind);
             } else {

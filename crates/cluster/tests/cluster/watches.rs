@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use cluster::{Client, Scope, Store, Watches};
+use cluster::{Client, Scope, Selection, Store, Watches};
 use model::{Kind, ObjectKey, well_known::PRIORITY_CONFIG_MAP};
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Options, PATIENCE, objects, path_of, until, until_equal, until_some};
@@ -20,6 +20,11 @@ use crate::{
 fn start(client: &Client, scope: &Scope) -> (Arc<Store>, Watches) {
     let store = Arc::new(Store::new(false));
     (store.clone(), Watches::start(client, store, scope))
+}
+
+fn start_with_extra(client: &Client, extra: Kind) -> (Arc<Store>, Watches) {
+    let store = Arc::new(Store::new(false));
+    (store.clone(), Watches::start(client, store, Selection { scope: Scope::default(), extras: vec![extra] }))
 }
 
 async fn listed(client: &Client, scope: &Scope) -> (Arc<Store>, Watches) {
@@ -53,7 +58,7 @@ async fn follows_a_real_server_under_a_narrow_role_and_through_an_outage() {
     plane.create(&objects::node("a", "", "4", "8Gi")).await;
     let bound = objects::merged(objects::pod("web", "1", "1Gi"), json!({"spec": {"nodeName": "a"}}));
     plane.create(&bound).await;
-    let scope = Scope { priority_namespace: Some("default".into()), ..Scope::default() };
+    let scope = Scope { priority_namespace: Some("default".into()) };
     let forbidden =
         BTreeSet::from([Kind::Namespace, Kind::CSIDriver, Kind::CSIStorageCapacity, Kind::VolumeAttachment]);
 
@@ -201,6 +206,45 @@ async fn a_kind_that_was_served_is_not_emptied_by_a_passing_refusal() {
         let cluster = store.cluster();
         assert_eq!((cluster.budgets.len() + cluster.namespaces.len(), cluster.stale), (1, [kind].into()));
     }
+}
+
+#[tokio::test]
+async fn buffers_count_as_last_seen_while_their_watch_is_broken() {
+    for code in [404, 500] {
+        let mut calls = 0;
+        let script = Script::start(move |call| {
+            call.path.ends_with("capacitybuffers").then(|| {
+                calls += 1;
+                match calls {
+                    1 => list("1", &[node("kept", "1")]),
+                    2 => Reply::Events(vec![event("ERROR", json!({"code": 410}))]),
+                    _ => Reply::Refusal(code),
+                }
+            })
+        })
+        .await;
+        let (store, watches) = start_with_extra(&script.client, Kind::CapacityBuffer);
+        watches.listed().await;
+        until("a trouble", async || store.trouble_with_extras().is_some()).await;
+        let cluster = store.cluster();
+        assert_eq!((cluster.buffers.len(), cluster.lagging), (1, [Kind::CapacityBuffer].into()));
+        assert_eq!((cluster.stale.len(), store.trouble()), (0, None));
+    }
+}
+
+#[tokio::test]
+async fn the_start_waits_for_quotas_that_fail_to_list_at_first() {
+    let mut calls = 0;
+    let script = Script::start(move |call| {
+        (call.path.ends_with("capacityquotas") && !call.is_watch()).then(|| {
+            calls += 1;
+            if calls <= 3 { Reply::Refusal(500) } else { list("1", &[node("quota", "1")]) }
+        })
+    })
+    .await;
+    let (store, watches) = start_with_extra(&script.client, Kind::CapacityQuota);
+    watches.listed().await;
+    assert_eq!((store.cluster().quotas.len(), store.trouble_with_extras()), (1, None));
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@ use super::{
     Body, Wire,
     meta::{Meta, wire},
 };
-use crate::{Controller, Interner, ObjectKey, Remark};
+use crate::{Controller, Interner, ObjectKey, PodCreation, Remark};
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 /// What a container exits with when it fails on SIGTERM, or when SIGKILL or SIGTERM ends it.
@@ -62,7 +62,11 @@ impl Wire for WireJob {
     }
 
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
-        Some(Body::Controller(Controller { replicas: None, parallel_pods: self.parallel_pods() }))
+        Some(Body::Controller(Controller { replicas: None }))
+    }
+
+    fn pod_creation(&self) -> PodCreation {
+        PodCreation { parallel_pods: self.parallel_pods(), is_gang: self.metadata.asks_for_gang() }
     }
 }
 

@@ -63,6 +63,10 @@ wire! {
 }
 
 impl Meta {
+    pub(super) fn asks_for_gang(&self) -> bool {
+        self.annotation(crate::well_known::VOLCANO_MINIMUM).and_then(|text| text.parse::<u32>().ok()) > Some(1)
+    }
+
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
@@ -112,6 +116,7 @@ pub(super) fn strip(value: &mut Value) {
     const READ: &[&str] = &[
         crate::well_known::CONSUMES_REQUEST,
         crate::well_known::VOLCANO_GROUP,
+        crate::well_known::VOLCANO_MINIMUM,
         crate::well_known::DO_NOT_DISRUPT,
         crate::well_known::MAX_REPLICAS,
         crate::well_known::POD_CLAIM_NAME,

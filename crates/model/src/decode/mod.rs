@@ -34,6 +34,7 @@ pub struct Decoded {
     /// `None` for an object that plays no part, such as a pod that has ended.
     pub body: Option<Body>,
     pub remark: Option<Remark>,
+    pub pod_creation: PodCreation,
     /// Why it could not be decoded, naming the field.
     pub flaw: Option<String>,
 }
@@ -76,6 +77,10 @@ trait Wire: DeserializeOwned + Serialize {
 
     fn remark(&self, _: &mut Interner) -> Option<Remark> {
         None
+    }
+
+    fn pod_creation(&self) -> PodCreation {
+        PodCreation::default()
     }
 
     fn into_body(self, key: &ObjectKey, interner: &mut Interner) -> Option<Body>;
@@ -152,8 +157,9 @@ fn decode_as<W: Wire>(kind: Kind, json: &str, interner: &mut Interner) -> Decode
             let node = wire.node().map(|node| interner.name(node));
             let flaw = key.name.is_empty().then(|| "metadata.name is missing".to_owned());
             let remark = wire.remark(interner);
+            let pod_creation = wire.pod_creation();
             let body = if flaw.is_none() { wire.into_body(&key, interner) } else { None };
-            Decoded { kind, key, resource_version, node, body, remark, flaw }
+            Decoded { kind, key, resource_version, node, body, remark, pod_creation, flaw }
         }
         Err(message) => salvage(kind, json, message, interner),
     }
@@ -186,5 +192,14 @@ fn salvage(kind: Kind, json: &str, message: String, interner: &mut Interner) -> 
         Body::Node(Arc::new(node))
     });
     let resource_version = meta["resourceVersion"].as_str().unwrap_or_default().to_owned();
-    Decoded { kind, key, resource_version, node, body, remark: None, flaw: Some(message) }
+    Decoded {
+        kind,
+        key,
+        resource_version,
+        node,
+        body,
+        remark: None,
+        pod_creation: PodCreation::default(),
+        flaw: Some(message),
+    }
 }

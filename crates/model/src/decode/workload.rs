@@ -66,7 +66,11 @@ impl Wire for WireController {
     }
 
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
-        Some(Body::Controller(Controller { replicas: self.spec.replicas, parallel_pods: self.parallel_pods() }))
+        Some(Body::Controller(Controller { replicas: self.spec.replicas }))
+    }
+
+    fn pod_creation(&self) -> PodCreation {
+        PodCreation { parallel_pods: self.parallel_pods(), is_gang: self.metadata.asks_for_gang() }
     }
 }
 

@@ -39,7 +39,7 @@ pub(super) fn reservations(view: &View, pending: &[&Pod]) -> Vec<Reservation> {
     let mut left = limit.saturating_sub(pending.len() as u32);
     let mut reservations = Vec::new();
     for (controller, Workload { sample, pods }) in workloads {
-        let wanted = view.cluster.controllers.get(&controller).map_or(0, |controller| controller.parallel_pods);
+        let wanted = view.cluster.pod_creations.get(&controller).map_or(0, |it| it.parallel_pods);
         let missing = wanted.saturating_sub(pods).min(left);
         if missing > 0 {
             left -= missing;

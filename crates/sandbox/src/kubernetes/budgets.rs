@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use model::{
-    Budget, Kind, Name, ObjectKey, Pod, Remark, Selector,
+    Budget, Kind, Name, ObjectKey, Pod, PodCreation, Remark, Selector,
     decode::{Body, Decoded},
 };
 
@@ -121,6 +121,7 @@ impl World {
                 node: None,
                 body: Some(Body::Budget(Budget { selector: Some(budget.selector.clone()), disruptions_allowed })),
                 remark: health.is_met().then_some(Remark::LetsUnreadyPodsGo),
+                pod_creation: PodCreation::default(),
                 flaw: None,
             });
         }

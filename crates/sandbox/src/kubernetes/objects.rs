@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use model::{
-    Change, Kind, Name, Node, ObjectKey, Pod, PodState, Remark, Role,
+    Change, Kind, Name, Node, ObjectKey, Pod, PodCreation, PodState, Remark, Role,
     decode::{Body, Decoded},
 };
 
@@ -19,7 +19,16 @@ pub(super) fn node_of(pod: &Pod) -> Option<&Name> {
 
 fn decoded(pod: &Pod, body: Option<Body>) -> Decoded {
     let node = node_of(pod).cloned();
-    Decoded { kind: Kind::Pod, key: pod.key(), resource_version: String::new(), node, body, remark: None, flaw: None }
+    Decoded {
+        kind: Kind::Pod,
+        key: pod.key(),
+        resource_version: String::new(),
+        node,
+        body,
+        remark: None,
+        pod_creation: PodCreation::default(),
+        flaw: None,
+    }
 }
 
 impl World {
@@ -43,7 +52,16 @@ impl World {
 
     /// Like [`World::apply`], for an object that is not a pod.
     pub fn put(&mut self, kind: Kind, key: ObjectKey, body: Option<Body>) {
-        self.apply(Decoded { kind, key, resource_version: String::new(), node: None, body, remark: None, flaw: None });
+        self.apply(Decoded {
+            kind,
+            key,
+            resource_version: String::new(),
+            node: None,
+            body,
+            remark: None,
+            pod_creation: PodCreation::default(),
+            flaw: None,
+        });
     }
 
     /// Stores a pod with the status that it has by now.

@@ -9,8 +9,8 @@ use std::{
 
 use foldhash::quality::FixedState;
 use model::{
-    ClaimUse, Controller, DaemonSet, Effect, Kind, Name, Node, ObjectKey, Owner, Pod, PodClass, PodState, Remark, Role,
-    Toleration,
+    ClaimUse, Controller, DaemonSet, Effect, Kind, Name, Node, ObjectKey, Owner, Pod, PodClass, PodCreation, PodState,
+    Remark, Role, Toleration,
     decode::{Body, Decoded},
     well_known::UNSCHEDULABLE_TAINT,
 };
@@ -184,8 +184,8 @@ impl World {
                 let pod = Pod { class: Arc::new(app.class.clone()), ..template.clone() };
                 Some(Body::DaemonSet(DaemonSet { pod, only_on: None }))
             }
-            Kind::Job => Some(Body::Controller(Controller { replicas: None, parallel_pods: 0 })),
-            _ => Some(Body::Controller(Controller { replicas: Some(replicas), parallel_pods: 0 })),
+            Kind::Job => Some(Body::Controller(Controller { replicas: None })),
+            _ => Some(Body::Controller(Controller { replicas: Some(replicas) })),
         };
         let deployment = app.workload_name().filter(|_| app.is_deployment && replicas == 1);
         let may_surge = deployment.map(|deployment| Remark::MaySurge { deployment: deployment.into() });
@@ -196,6 +196,7 @@ impl World {
             node: None,
             body,
             remark: may_surge.or(app.survives_evictions.map(Remark::SurvivesEvictions)),
+            pod_creation: PodCreation::default(),
             flaw: None,
         });
     }
