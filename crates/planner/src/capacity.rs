@@ -116,7 +116,10 @@ pub enum Finding {
     /// The cloud did not deliver all of an order.
     GivenBack {
         shortage: Shortage,
+        is_final: bool,
     },
+    /// The role may not read PodTemplates.
+    TemplatesForbidden,
     RequestMalformed {
         cause: String,
     },
@@ -163,8 +166,11 @@ impl Finding {
             Self::RoomFound => (PROVISIONED, true, "CapacityIsFound"),
             Self::MachinesOrdered => (PROVISIONED, false, "CapacityIsOrdered"),
             Self::MachinesReady => (PROVISIONED, true, "CapacityIsProvisioned"),
-            Self::NoRoom { is_final: true, .. } => (FAILED, true, "CapacityIsNotFound"),
+            Self::NoRoom { is_final: true, .. } | Self::GivenBack { is_final: true, .. } => {
+                (FAILED, true, "CapacityIsNotFound")
+            }
             Self::NoRoom { .. } | Self::GivenBack { .. } => (PROVISIONED, false, "CapacityIsNotFound"),
+            Self::TemplatesForbidden => (PROVISIONED, false, "FailedToCheckCapacity"),
             Self::RequestMalformed { .. } => (FAILED, true, "FailedToCreatePods"),
             Self::BookingLost { .. } => (FAILED, true, "FailedToBookCapacity"),
             Self::RequestExpired => (FAILED, true, "Expired"),

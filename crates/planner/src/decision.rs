@@ -67,7 +67,7 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     if is_held {
         view.hold_purchases();
     }
-    let demand = Demand::of(&view);
+    let demand = Demand::of(&view, effort.stop_packing);
 
     let mut world = LazyWorld::new(&view, &demand);
     let (mut growth, mut reserves) = grow(&view, &demand, &mut world, effort);
@@ -107,7 +107,7 @@ fn awaits_expander<'a>(view: &'a View<'a>, effort: &Effort) -> bool {
     if !is_asked || !view.memory.advice.may_hold(view.now) {
         return false;
     }
-    let demand = Demand::of(view);
+    let demand = Demand::of(view, effort.stop_packing);
     grow(view, &demand, &mut LazyWorld::new(view, &demand), effort);
     view.question.borrow().as_ref().is_some_and(|question| question.holds_purchases)
 }

@@ -37,6 +37,8 @@ pub(crate) struct Seat {
 }
 
 pub(crate) struct World<'a> {
+    /// The placeholders, in the order in which every decision offers them room.
+    pub seating_order: Vec<PodId>,
     pub sim: Simulator<'a>,
     /// What a plan calls each of the simulator's nodes, except those that are only being tried.
     hosts: Vec<Host>,
@@ -74,6 +76,7 @@ impl<'a> World<'a> {
         let nodes = view.nodes.iter().map(|node| node_setup(view, node, &with_unreadable_pod));
         let shapes = view.groups.iter().map(shape_setup);
         let mut world = Self {
+            seating_order: Vec::new(),
             sim: Simulator::new(view.cluster, nodes, shapes, demand.pods()),
             hosts: Vec::with_capacity(view.nodes.len()),
             named: view.groups.iter().map(|_| NamedMachines::default()).collect(),

@@ -6,7 +6,8 @@ use crate::{
     Limit, Skip,
     index::{ByGroup, GroupIdx},
     limits::Totals,
-    view::View,
+    reconcile::NodeState,
+    view::{NodeView, View},
 };
 
 /// Cloning it is cheap, for trials.
@@ -131,6 +132,18 @@ impl GrowthAllowance {
         let added = self.next_adds(view, group);
         self.totals.add(&self.offers[group].each, added);
         self.bought[group] += 1;
+    }
+
+    /// Counts machines against the cluster's limits, without buying them.
+    pub(crate) fn count_in(&mut self, group: GroupIdx, machines: u32) {
+        self.totals.add(&self.offers[group].each, machines.into());
+    }
+
+    /// Takes one of the groups' nodes off the cluster's totals, as if it had gone.
+    pub(crate) fn discount(&mut self, view: &View, node: &NodeView) {
+        if node.state != NodeState::Going {
+            self.totals.add(&Totals::of(view, node.stand_in.as_ref().unwrap_or(node.node)), -1);
+        }
     }
 
     /// Whether something was taken that was not allowed.

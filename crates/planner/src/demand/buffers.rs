@@ -6,7 +6,7 @@ use model::{
 };
 
 use super::{
-    Asked, Reservation,
+    Asked, MAX_PLACEHOLDERS, Reservation,
     reservation::{class_like, sees_templates, template},
 };
 use crate::{Finding, Purpose, StatusUpdate, view::View};
@@ -17,18 +17,31 @@ pub(super) fn gather(view: &View, asked: &mut Asked) {
     }
     for (key, buffer) in view.cluster.buffers.iter().filter(|(_, buffer)| buffer.is_active) {
         let object = ObjectRef { kind: Kind::CapacityBuffer, key: key.clone(), uid: buffer.uid.clone() };
-        let finding = match reservation(view, &object, buffer) {
-            Ok(reservation) => {
-                asked.reservations.push(reservation);
-                Finding::BufferHeld
-            }
-            Err(Finding::BufferLacksTemplate { .. }) if !sees_templates(view) => continue,
-            Err(finding) => finding,
-        };
-        if !finding.is_among(&buffer.conditions) {
-            asked.updates.push(StatusUpdate { object, statements: vec![finding.stated_at(view.now)], used: None });
+        match reservation(view, &object, buffer) {
+            Ok(reservation) => asked.reservations.push(reservation),
+            Err(Finding::BufferLacksTemplate { .. }) if !sees_templates(view) => {}
+            Err(finding) => asked.updates.extend(update(view, &object, finding)),
         }
     }
+}
+
+/// Tells each buffer that has a reservation whether that counts.
+pub(super) fn answer(view: &View, asked: &mut Asked) {
+    for reservation in asked.reservations.iter().filter(|it| it.purpose == Purpose::Buffer) {
+        let finding = if reservation.is_left_out {
+            let cause = format!("status.replicas: with all the others, it passes the limit of {MAX_PLACEHOLDERS} pods");
+            Finding::BufferTooLarge { cause }
+        } else {
+            Finding::BufferHeld
+        };
+        asked.updates.extend(reservation.object.as_ref().and_then(|object| update(view, object, finding)));
+    }
+}
+
+/// `None` if the buffer says so already.
+fn update(view: &View, object: &ObjectRef, finding: Finding) -> Option<StatusUpdate> {
+    let is_news = !finding.is_among(&view.cluster.buffers.get(&object.key)?.conditions);
+    is_news.then(|| StatusUpdate { object: object.clone(), statements: vec![finding.stated_at(view.now)], used: None })
 }
 
 fn reservation(view: &View, object: &ObjectRef, buffer: &CapacityBuffer) -> Result<Reservation, Finding> {

@@ -1,11 +1,14 @@
 //! Proactive scale-up: room for the pods that controllers want and have not made yet.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use model::{Kind, Name, ObjectKey, ObjectRef, Pod, Role};
 
 use super::{Reservation, reservation::class_like};
 use crate::{Purpose, view::View};
+
+/// A controller that has made no pod for so long is held back by something that no node would cure.
+const STALLED_AFTER: Duration = Duration::from_secs(120);
 
 struct Workload<'a> {
     /// Its newest pending pod.
@@ -41,11 +44,12 @@ pub(super) fn reservations(view: &View, pending: &[&Pod]) -> Vec<Reservation> {
     for (controller, Workload { sample, pods }) in workloads {
         let wanted = view.cluster.pod_creations.get(&controller).map_or(0, |it| it.parallel_pods);
         let missing = wanted.saturating_sub(pods).min(left);
-        if missing > 0 {
+        if missing > 0 && (view.config.skip_waiting || view.now.since(sample.created) < STALLED_AFTER) {
             left -= missing;
             let (kind, key) = controller;
             let object = ObjectRef { kind, key, uid: Name::default() };
             let mut reservation = Reservation::of_object(Purpose::ExpectedPods, object, true);
+            reservation.sample = Some(sample.key());
             reservation.add(class_like(view, sample), missing);
             reservations.push(reservation);
         }
@@ -54,7 +58,7 @@ pub(super) fn reservations(view: &View, pending: &[&Pod]) -> Vec<Reservation> {
 }
 
 /// The pod's key in [`model::Cluster::controllers`].
-fn controller_of(pod: &Pod) -> Option<(Kind, ObjectKey)> {
+pub(super) fn controller_of(pod: &Pod) -> Option<(Kind, ObjectKey)> {
     let owner = pod.policy.owner.as_ref()?;
     Some((owner.kind?, ObjectKey::new(pod.class.namespace.clone(), owner.name.clone())))
 }

@@ -9,25 +9,31 @@ use foldhash::HashSet;
 use model::{Cluster, GangRef, Kind, ObjectKey, Pod, PodState, Time};
 use simulator::PodId;
 
-use super::{Demand, Origin};
+use super::{Demand, Origin, expected::controller_of};
 use crate::{
     Effort, IgnoreReason, NoScaleUp, Shortage, Skip, Unschedulable,
     buying::{Buyer, GrowthAllowance, MAX_OBSTACLES, obstacles, packing_order},
+    reserve,
     scale_up::{self, Growth},
     view::View,
-    world::{LIVE, LazyWorld, ORDERED, World},
+    world::{LIVE, LazyWorld, ORDERED},
 };
 
 /// So many times only the least important of the gangs that were left short gives way. After that all of them do.
 const CAREFUL_ROUNDS: usize = 3;
+/// Each round is a whole scale-up. The gangs that are still in doubt after the last wait for a later decision.
+const MAX_ROUNDS: usize = 6;
 
 /// The pod's gang. `None` if its group is known to let its pods start one by one.
 pub(crate) fn gang_of<'p>(cluster: &Cluster, pod: &'p Pod) -> Option<&'p GangRef> {
     let gang = pod.policy.gang.as_ref()?;
     let is_gang = match cluster.pod_groups.get(&GangKey::of(pod, gang).in_cluster()) {
         Some(group) => group.min_members > 1,
-        // Volcano gives every other workload a group of such a name, with a minimum of one.
-        None => !(gang.kind == Kind::VolcanoPodGroup && gang.name.starts_with("podgroup-")),
+        // Volcano gives every other workload a group of such a name, with the minimum that the workload names, or one.
+        None if gang.kind == Kind::VolcanoPodGroup && gang.name.starts_with("podgroup-") => {
+            controller_of(pod).and_then(|key| cluster.pod_creations.get(&key)).is_some_and(|it| it.is_gang)
+        }
+        None => true,
     };
     is_gang.then_some(gang)
 }
@@ -62,6 +68,12 @@ struct Gang {
     rank: Rank,
 }
 
+pub(crate) struct ShortGang {
+    pub pods: Vec<PodId>,
+    /// How many of them have to get a node.
+    pub needed: u32,
+}
+
 /// Higher priority comes first, and then the older gang.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
@@ -70,7 +82,7 @@ struct Rank {
 }
 
 /// Sets aside the gangs that could not start whatever is bought, so that they neither buy nor hold room.
-pub(super) fn admit<'a>(view: &View<'a>, demand: &mut Demand<'a>) {
+pub(super) fn admit<'a>(view: &View<'a>, demand: &mut Demand<'a>, stop: &dyn Fn() -> bool) {
     let mut gangs = pending_gangs(view, demand);
     gangs.retain(|gang| {
         let present = gang.waiting.len() as u32;
@@ -84,22 +96,33 @@ pub(super) fn admit<'a>(view: &View<'a>, demand: &mut Demand<'a>) {
         return;
     }
     gangs.sort_by_key(|gang| gang.rank);
-    let shortages = try_in_turn(view, demand, &gangs);
+    let shortages = try_in_turn(view, demand, &gangs, stop);
     set_aside(demand, &mut gangs, shortages);
 
     // Other pods compete for the same limits, so the last word is that of scale-up itself.
-    for round in 0.. {
+    let effort = Effort { stop_packing: stop, ..Effort::FULL };
+    for round in 1..=MAX_ROUNDS {
         if gangs.is_empty() {
             return;
         }
-        let growth = scale_up::decide(view, demand, &mut LazyWorld::new(view, demand), &Effort::FULL);
+        let growth = scale_up::decide(view, demand, &mut world_with_orders(view, demand), &effort);
         let mut shortages = shortages_after(view, demand, &gangs, &growth);
         let Some(last) = shortages.iter().rposition(Option::is_some) else { return };
-        if round < CAREFUL_ROUNDS {
+        if round <= CAREFUL_ROUNDS && !stop() {
             shortages[..last].fill(None);
+        } else if round == MAX_ROUNDS {
+            let shortage = shortages[last].clone();
+            shortages.iter_mut().filter(|it| it.is_none()).for_each(|it| it.clone_from(&shortage));
         }
         set_aside(demand, &mut gangs, shortages);
     }
+}
+
+/// The simulator as the real scale-up will find it.
+fn world_with_orders<'a>(view: &'a View<'a>, demand: &'a Demand<'a>) -> LazyWorld<'a> {
+    let mut world = LazyWorld::new(view, demand);
+    reserve::claim_orders(demand, &mut world);
+    world
 }
 
 /// `shortages` has an entry for each gang.
@@ -108,6 +131,7 @@ fn set_aside(demand: &mut Demand, gangs: &mut Vec<Gang>, shortages: Vec<Option<S
         match shortage {
             Some(shortage) => {
                 demand.set_aside(&gang.waiting, &IgnoreReason::GangDoesNotFit { gang: gang.id.key, shortage });
+                demand.short_gangs.push(ShortGang { pods: gang.waiting, needed: gang.needed });
             }
             None => gangs.push(gang),
         }
@@ -117,9 +141,10 @@ fn set_aside(demand: &mut Demand, gangs: &mut Vec<Gang>, shortages: Vec<Option<S
 #[derive(Default)]
 struct Census {
     waiting: Vec<PodId>,
-    /// The members that have a node, or that the scheduler is making room for.
-    placed: u32,
-    all: u32,
+    /// The members that will ask for a node shortly, that the scheduler is making room for, and that have a node.
+    imminent: u32,
+    nominated: u32,
+    bound: u32,
 }
 
 fn pending_gangs(view: &View, demand: &Demand) -> Vec<Gang> {
@@ -137,22 +162,25 @@ fn pending_gangs(view: &View, demand: &Demand) -> Vec<Gang> {
         let Some(census) = GangKey::of_member(cluster, want.pod).and_then(|id| censuses.get_mut(&id)) else { continue };
         match want.origin {
             Origin::Pending => census.waiting.push(id),
-            Origin::Nominated => census.placed += 1,
-            Origin::Imminent | Origin::Consuming | Origin::SetAside => {}
+            Origin::Nominated => census.nominated += 1,
+            Origin::Imminent => census.imminent += 1,
+            Origin::Consuming | Origin::SetAside => {}
         }
     }
     for pod in cluster.pods().filter(|pod| !pod.is_terminating()) {
         if let Some(census) = GangKey::of_member(cluster, pod).and_then(|id| censuses.get_mut(&id)) {
-            census.all += 1;
-            census.placed += u32::from(matches!(pod.state, PodState::Bound(_)));
+            census.bound += u32::from(matches!(pod.state, PodState::Bound(_)));
         }
     }
 
     let mut gangs = Vec::new();
-    for (id, Census { waiting, placed, all }) in censuses {
+    for (id, Census { waiting, imminent, nominated, bound }) in censuses {
+        let placed = nominated + bound;
         let minimum = match cluster.pod_groups.get(&id.in_cluster()) {
             Some(group) => group.min_members.saturating_sub(group.succeeded),
-            None => all,
+            // Members that run show that its minimum has been met.
+            None if bound > 0 => 0,
+            None => waiting.len() as u32 + imminent + nominated,
         };
         let members = waiting.iter().map(|id| demand.wants[id.0 as usize].pod);
         let ranks = members.map(|pod| Rank { priority: Reverse(pod.class.priority), created: pod.created });
@@ -182,14 +210,20 @@ impl Stuck {
 }
 
 /// Lets one gang after another take room and machines, as if no other pod were waiting. One that is short takes none.
-fn try_in_turn<'a>(view: &'a View<'a>, demand: &'a Demand<'a>, gangs: &[Gang]) -> Vec<Option<Shortage>> {
-    let sim = &mut World::new(view, demand).sim;
+fn try_in_turn<'a>(
+    view: &'a View<'a>,
+    demand: &'a Demand<'a>,
+    gangs: &[Gang],
+    stop: &dyn Fn() -> bool,
+) -> Vec<Option<Shortage>> {
+    let mut world = world_with_orders(view, demand);
+    let sim = &mut world.get().sim;
     let mut allowance = GrowthAllowance::new(view);
     let mut shortages = Vec::new();
     for gang in gangs {
         let mark = sim.mark();
         let pods = packing_order(sim, view, &gang.waiting);
-        let mut buyer = Buyer::new(sim, view, allowance.clone(), &[LIVE, ORDERED], &|| false);
+        let mut buyer = Buyer::new(sim, view, allowance.clone(), &[LIVE, ORDERED], stop);
         buyer.fill_room(&pods);
         buyer.buy(&pods, &[]);
         let unseated = buyer.unseated(&pods);

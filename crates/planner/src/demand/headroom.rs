@@ -34,19 +34,17 @@ pub(super) fn reservation(view: &View, spec: &HeadroomSpec) -> Reservation {
 /// How long before its hours a headroom buys: the slowest recent boot of the groups that could hold it, with a margin.
 /// A group that has shown none is given all the time that it may take.
 fn lead_time(view: &View, reservation: &Reservation) -> Duration {
-    let mut slowest = None;
-    let mut allowed = Duration::ZERO;
+    let mut longest = Duration::ZERO;
     for group in &view.groups {
         let Ok(new) = &group.new_node else { continue };
         if reservation.sets.iter().any(|set| would_hold(view, &new.node, &set.pod)) {
-            slowest = slowest.max(group.memory.boots.slowest());
-            allowed = allowed.max(group.group.options.provision_time.unwrap_or(view.config.nodes.provision_time));
+            longest = longest.max(match group.memory.boots.slowest() {
+                Some(boot) => boot + boot / 4 + view.config.scan_interval.saturating_mul(2),
+                None => group.group.options.provision_time.unwrap_or(view.config.nodes.provision_time),
+            });
         }
     }
-    match slowest {
-        Some(boot) => boot + boot / 4 + view.config.scan_interval.saturating_mul(2),
-        None => allowed,
-    }
+    longest
 }
 
 struct Size {

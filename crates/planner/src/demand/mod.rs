@@ -12,7 +12,7 @@ mod reservation;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub(crate) use gangs::gang_of;
+pub(crate) use gangs::{ShortGang, gang_of};
 use model::{Name, ObjectKey, ObjectRef, Pod, PodState, Role};
 pub(crate) use requests::Verdict;
 pub(crate) use reservation::Reservation;
@@ -20,7 +20,7 @@ use simulator::PodId;
 
 use crate::{IgnoreReason, Ignored, Purpose, StatusUpdate, view::View};
 
-/// The most placeholders in one decision. Reservations that come after so many get no room.
+/// The most placeholders in one decision.
 const MAX_PLACEHOLDERS: u32 = 200_000;
 /// If no scheduler has judged a pod after this long, nobody serves its scheduler's name.
 const SCHEDULER_ANSWERS_WITHIN: Duration = Duration::from_secs(60);
@@ -69,6 +69,8 @@ pub(crate) struct Demand<'a> {
     /// The pods without a node that buy none, each with the reason.
     pub ignored: Vec<Ignored>,
     pub asked: Asked,
+    /// The gangs that are set aside for lack of room, the most important first.
+    pub short_gangs: Vec<ShortGang>,
 }
 
 /// What is asked for ahead of pods, and the answers that need no simulation.
@@ -79,6 +81,24 @@ pub(crate) struct Asked {
     pub verdicts: Vec<Verdict>,
     pub updates: Vec<StatusUpdate>,
     pub outdated: Vec<ObjectRef>,
+}
+
+impl Asked {
+    /// Leaves out what is over [`MAX_PLACEHOLDERS`]. The operator's headroom and the room that has been promised are
+    /// counted first, and then the smaller before the larger, so that no namespace can crowd the others out.
+    fn keep_within_limit(&mut self) {
+        let mut in_turn: Vec<&mut Reservation> = self.reservations.iter_mut().collect();
+        in_turn.sort_by_key(|it| (it.purpose != Purpose::Headroom, it.purpose > Purpose::Order, it.wanted()));
+        let mut left = MAX_PLACEHOLDERS;
+        for reservation in in_turn {
+            reservation.is_left_out = reservation.wanted() > left;
+            if !reservation.is_left_out {
+                left -= reservation.wanted();
+            }
+        }
+        // A request that is left out is answered by a later decision.
+        self.reservations.retain(|it| !it.is_left_out || !matches!(it.purpose, Purpose::Order | Purpose::Request));
+    }
 }
 
 /// A reservation, with its placeholders in the simulator.
@@ -93,7 +113,8 @@ struct Want<'a> {
 }
 
 impl<'a> Demand<'a> {
-    pub(crate) fn of(view: &View<'a>) -> Self {
+    /// Gangs are admitted by buying on trial, which settles for what it has once `stop` says so.
+    pub(crate) fn of(view: &View<'a>, stop: &dyn Fn() -> bool) -> Self {
         let mut asked = Asked::default();
         requests::gather(view, &mut asked);
         let with_room: BTreeSet<&ObjectKey> = asked.reservations.iter().filter_map(Reservation::held_request).collect();
@@ -110,21 +131,21 @@ impl<'a> Demand<'a> {
             }
         }
         wants.sort_by_key(|want| want.origin);
-        let mut demand = Self { wants, ignored, asked: Asked::default() };
-        gangs::admit(view, &mut demand);
+        // Of the reservations, only orders come before pods.
+        let orders = asked.reservations.extract_if(.., |it| it.purpose == Purpose::Order).collect();
+        let mut demand =
+            Self { wants, ignored, short_gangs: Vec::new(), asked: Asked { reservations: orders, ..Asked::default() } };
+        demand.asked.keep_within_limit();
+        gangs::admit(view, &mut demand, stop);
+        asked.reservations.append(&mut demand.asked.reservations);
 
         let pending = demand.wants.iter().filter(|want| want.origin == Origin::Pending).map(|want| want.pod);
         asked.reservations.extend(expected::reservations(view, &pending.collect::<Vec<_>>()));
         buffers::gather(view, &mut asked);
         asked.reservations.extend(view.config.capacity.headroom.iter().map(|spec| headroom::reservation(view, spec)));
         asked.reservations.sort_by_key(|reservation| reservation.purpose);
-        let mut total = 0u32;
-        for reservation in &mut asked.reservations {
-            total = total.saturating_add(reservation.wanted());
-            reservation.is_left_out = total > MAX_PLACEHOLDERS;
-        }
-        // A request that is left out is answered by a later decision.
-        asked.reservations.retain(|it| !it.is_left_out || !matches!(it.purpose, Purpose::Order | Purpose::Request));
+        asked.keep_within_limit();
+        buffers::answer(view, &mut asked);
         Self { asked, ..demand }
     }
 

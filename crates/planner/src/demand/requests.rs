@@ -14,7 +14,7 @@ use model::{Conditions, Kind, Name, ObjectKey, ObjectRef, Pod, ProvisioningReque
 
 use super::{
     Asked, Reservation,
-    reservation::{class_like, sees_templates, template},
+    reservation::{class_like, is_current, sees_templates, template},
 };
 use crate::{
     Finding, Phase, Purpose, RequestConfig,
@@ -71,7 +71,7 @@ pub(super) fn gather(view: &View, asked: &mut Asked) {
             asked.verdicts.push(Verdict { request: object.clone(), finding: Finding::Accepted });
         }
         // A request that has been deleted may still show, and must not buy.
-        let is_current = !view.cluster.stale.contains(&Kind::ProvisioningRequest);
+        let is_current = is_current(view, Kind::ProvisioningRequest);
         let consumers = consumers.get(key).map_or(&[][..], Vec::as_slice);
         match reservation(view, &object, request, stage, consumers) {
             Ok(Some(_)) if stage == Stage::Due && (answered == MAX_AT_ONCE || !is_current) => {}
@@ -113,7 +113,7 @@ fn stage(view: &View, config: &RequestConfig, key: &ObjectKey, conditions: &Cond
     if view.config.skip_waiting || view.now >= provisioned.since + pause { Stage::Due } else { Stage::Waiting }
 }
 
-/// `None` if the request asks for no room now. The error is what ends it.
+/// `None` if the request asks for no room now. The error is what it is told instead.
 fn reservation(
     view: &View,
     object: &ObjectRef,
@@ -140,6 +140,9 @@ fn reservation(
     for (index, set) in sets.iter().enumerate() {
         match template(view, &format!("spec.podSets[{index}].podTemplateRef"), &object.key.namespace, &set.template) {
             Ok(template) => reservation.add(class_like(view, &template.pod), set.count),
+            Err(_) if stage == Stage::Due && view.cluster.forbidden.contains(&Kind::PodTemplate) => {
+                return Err(Finding::TemplatesForbidden);
+            }
             Err(_) if !sees_templates(view) || age < TEMPLATE_GRACE => return Ok(None),
             Err(cause) if reservation.purpose == Purpose::Booking => return Err(Finding::BookingLost { cause }),
             Err(cause) => return Err(Finding::RequestMalformed { cause }),

@@ -10,6 +10,8 @@ pub(crate) struct Reservation {
     pub purpose: Purpose,
     pub subject: Name,
     pub object: Option<ObjectRef>,
+    /// The pending pod that it asks room for copies of.
+    pub sample: Option<ObjectKey>,
     pub phase: Phase,
     /// With `false` it only holds the room that there is.
     pub buys: bool,
@@ -28,7 +30,16 @@ impl Reservation {
     /// One that may buy, and asks for nothing yet.
     pub(super) fn new(purpose: Purpose, subject: String) -> Self {
         let phase = Phase::Active { until: None };
-        Self { purpose, subject: subject.into(), object: None, phase, buys: true, sets: Vec::new(), is_left_out: false }
+        Self {
+            purpose,
+            subject: subject.into(),
+            object: None,
+            sample: None,
+            phase,
+            buys: true,
+            sets: Vec::new(),
+            is_left_out: false,
+        }
     }
 
     pub(super) fn of_object(purpose: Purpose, object: ObjectRef, buys: bool) -> Self {
@@ -101,5 +112,9 @@ pub(super) fn template<'a>(
 
 /// Whether a PodTemplate's absence can be trusted.
 pub(super) fn sees_templates(view: &View) -> bool {
-    !view.cluster.stale.contains(&Kind::PodTemplate) && !view.cluster.forbidden.contains(&Kind::PodTemplate)
+    is_current(view, Kind::PodTemplate) && !view.cluster.forbidden.contains(&Kind::PodTemplate)
+}
+
+pub(super) fn is_current(view: &View, kind: Kind) -> bool {
+    !view.cluster.stale.contains(&kind) && !view.cluster.lagging.contains(&kind)
 }

@@ -121,7 +121,7 @@ impl<'s, 'a> Screen<'s, 'a> {
         if !node.is_unready() {
             check_schedulers(self.view.memory, self.view.config, pods)?;
             check_successors(self.view, pods)?;
-            check_gangs(self.view.cluster, self.view.config, pods)?;
+            check_gangs(self.view.cluster, pods)?;
         }
         self.replicas.check(self.view.config, pods)?;
         let harm = harm::of_drain(self.view, pods);

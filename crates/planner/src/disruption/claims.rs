@@ -79,12 +79,11 @@ pub(super) fn check_schedulers(memory: &Memory, config: &Config, pods: &[Pod]) -
     Ok(())
 }
 
-/// Evicting one member would stop a whole gang, so no annotation allows it.
-pub(super) fn check_gangs(cluster: &Cluster, config: &Config, pods: &[Pod]) -> Result<(), Stay> {
+/// Evicting one member would stop a whole gang, so no annotation or low priority allows it.
+pub(super) fn check_gangs(cluster: &Cluster, pods: &[Pod]) -> Result<(), Stay> {
     for pod in pods.iter().filter(|pod| pod.policy.gang.is_some()) {
         if let Some(gang) = gang_of(cluster, pod)
             && super::blockers::must_move(pod)
-            && !config.pods.is_expendable(pod)
         {
             return Err(Stay::Blocked { pod: pod.key(), blocker: Blocker::Gang { gang: gang.name.clone() } });
         }

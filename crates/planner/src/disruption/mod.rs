@@ -83,7 +83,7 @@ impl<'d, 'a> Disruption<'d, 'a> {
         let leaving = view.nodes.iter_enumerated().filter(|(_, node)| view.is_leaving(node));
         evacuator.reserve_for_pods_of(sim, leaving.map(|(index, _)| index));
         Self {
-            placeholders: placeholders::Placeholders::among(sim, demand.placeholders()),
+            placeholders: placeholders::Placeholders::among(sim, &world.seating_order),
             view,
             world,
             evacuator,

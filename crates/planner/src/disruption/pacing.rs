@@ -82,7 +82,9 @@ impl<'p, 'a> Pacing<'p, 'a> {
         }
 
         let group = &view.groups[candidate.group];
-        if !candidate.needs.moves_pods && view.memory.requests.gives_back(group.id(), view.nodes[candidate.node].node) {
+        if !candidate.needs.moves_pods
+            && view.memory.requests.given_back.contains_key(&view.nodes[candidate.node].node.name)
+        {
             return (!group.is_writable()).then_some(Wait::GroupBusy);
         }
         let unready = view.nodes[candidate.node].is_unready();

@@ -50,7 +50,7 @@ pub fn recheck(
     }
     if node.ready {
         check_schedulers(&memory, config, pods)?;
-        check_gangs(cluster, config, pods)?;
+        check_gangs(cluster, pods)?;
     }
     let Some(to_move) = pods.iter().find(|pod| holds_node(pod, config, now) && must_move(pod)) else {
         return Ok(());
@@ -78,7 +78,8 @@ fn check_not_called_off(memory: &Memory, node: &Node, removal: &Removal, now: Ti
 /// Whether the node's pods fit in the room that the demand and other drains leave.
 fn check_room(view: &View, removal: &Removal) -> Result<(), Stay> {
     let node = view.node_index(&removal.node).ok_or(Stay::BeingDeleted)?;
-    let demand = Demand::of(view);
+    // A rough packing tells well enough which gangs hold room.
+    let demand = Demand::of(view, &|| true);
     let mut world = World::new(view, &demand);
     let sim = &mut world.sim;
 

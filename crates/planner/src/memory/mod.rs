@@ -41,7 +41,7 @@ pub(crate) use outcomes::{
 pub(crate) use reading::Reading;
 pub(crate) use replacements::{ActiveReplacement, KnownTemplate, ReplacementCause, ReplacementMemory};
 pub use reports::{Answer, Blame};
-pub(crate) use requests::{GivenBack, RequestsMemory};
+pub(crate) use requests::RequestsMemory;
 use serde::{Deserialize, Serialize};
 pub(crate) use shift::ClusterTime;
 use shift::Shift;

@@ -36,6 +36,11 @@ impl PodKind {
     pub(crate) fn of(pod: &Pod) -> Self {
         let PodClass { namespace, requests, node_rules, ports, spread, affinity, anti_affinity, claims, .. } =
             &*pod.class;
+        if pod.policy.is_placeholder {
+            // The size of an average pod drifts, so only its magnitude counts.
+            let size: Vec<_> = requests.iter().map(|(name, amount)| (name, amount.max(1).ilog2())).collect();
+            return Self(fingerprint((&pod.name, node_rules, size)).max(1));
+        }
         let rules = (node_rules, ports, spread, affinity, anti_affinity, pod.class.never_preempts);
         let plain = fingerprint((namespace, requests, rules, claims.len(), &pod.policy.scheduler));
         Self(with_claim_templates(plain, &pod.class).max(1))
@@ -146,6 +151,12 @@ impl Outcomes {
         both.into_iter().flatten().max_by_key(|setback| setback.until)
     }
 
+    /// Beyond [`MAX_KINDS`] it stands for all pods.
+    pub(crate) fn keep(&mut self, kind: PodKind, setback: Setback) {
+        let is_full = self.setbacks.len() >= MAX_KINDS && !self.setbacks.contains_key(&kind);
+        self.setbacks.insert(if is_full { PodKind::ANY } else { kind }, setback);
+    }
+
     /// Records a setback, and returns it. One during a pause changes nothing, since its machine was ordered before that.
     /// Only the first can be `excused`, which spares the group a pause.
     pub(crate) fn set_back(&mut self, kind: PodKind, node: &Node, cause: &str, excused: bool, now: Time) -> Setback {
@@ -158,8 +169,7 @@ impl Outcomes {
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into();
         let mut setback = Setback { pauses, until: now, node: node.name.clone(), cause };
         setback.until = now + setback.pause();
-        let is_full = self.setbacks.len() >= MAX_KINDS && !self.setbacks.contains_key(&kind);
-        self.setbacks.insert(if is_full { PodKind::ANY } else { kind }, setback.clone());
+        self.keep(kind, setback.clone());
         setback
     }
 }

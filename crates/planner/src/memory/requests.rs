@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use model::{Cluster, Condition, Conditions, Name, Node, ObjectKey, ObjectRef, ProvisioningRequest, Time};
+use model::{Cluster, Condition, Conditions, Name, ObjectKey, ObjectRef, ProvisioningRequest, Time};
 
 use super::Shift;
 use crate::{Finding, Statement};
@@ -11,7 +11,8 @@ use crate::{Finding, Statement};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct RequestsMemory {
     pub by_key: BTreeMap<ObjectKey, RequestMemory>,
-    pub given_back: Vec<GivenBack>,
+    /// The nodes that came for an order that the cloud did not complete, each with how long it waits for no timer.
+    pub given_back: BTreeMap<Name, Time>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,21 +24,16 @@ pub(crate) struct RequestMemory {
     pub failures: u32,
     /// Since when it has been waiting for machines of each group.
     pub ordered: BTreeMap<Name, Time>,
-}
-
-/// The machines that a group made for an order that the cloud did not complete.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct GivenBack {
-    pub group: Name,
-    pub ordered: Time,
-    /// Some may still be on their way.
-    pub until: Time,
+    /// Since when its order has been short, through no fault of the cloud.
+    pub short_since: Option<Time>,
+    /// How many orders for it came to nothing.
+    pub vain_orders: u32,
 }
 
 impl RequestsMemory {
     /// Forgets the requests that have gone, and the statements that show.
     pub(crate) fn follow(&mut self, cluster: &Cluster, now: Time) {
-        self.given_back.retain(|machines| now < machines.until);
+        self.given_back.retain(|_, until| now < *until);
         self.by_key.retain(|key, memory| {
             let Some(request) = cluster.requests.get(key) else { return false };
             memory.unwritten.retain(|statement| !shows(&request.conditions, statement));
@@ -51,6 +47,8 @@ impl RequestsMemory {
             unwritten: Vec::new(),
             failures: 0,
             ordered: BTreeMap::new(),
+            short_since: None,
+            vain_orders: 0,
         })
     }
 
@@ -65,12 +63,6 @@ impl RequestsMemory {
 
     pub(crate) fn failures_of(&self, key: &ObjectKey) -> u32 {
         self.by_key.get(key).map_or(0, |memory| memory.failures)
-    }
-
-    /// Whether the node came for an order that was given back. Once it is unneeded it waits for no timer.
-    pub(crate) fn gives_back(&self, group: &str, node: &Node) -> bool {
-        let has_come_since = |ordered: Time| node.created.seconds() >= ordered.seconds();
-        self.given_back.iter().any(|machines| &*machines.group == group && has_come_since(machines.ordered))
     }
 }
 
@@ -105,8 +97,10 @@ fn shows(conditions: &Conditions, statement: &Statement) -> bool {
 /// Its other times are compared with the API server's.
 impl Shift for RequestsMemory {
     fn shift_by(&mut self, millis: i64) {
-        for machines in &mut self.given_back {
-            machines.until.shift_by(millis);
+        self.given_back.shift_by(millis);
+        for request in self.by_key.values_mut() {
+            request.ordered.shift_by(millis);
+            request.short_since.shift_by(millis);
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Turns what was found out about ProvisioningRequests into updates of their status, and remembers it until they show.
 
+use std::time::Duration;
+
 use super::Entry;
-use crate::{
-    Finding, StatusUpdate,
-    demand::Verdict,
-    memory::{GivenBack, RequestsMemory},
-    view::View,
-};
+use crate::{Purpose, StatusUpdate, demand::Verdict, memory::RequestsMemory, view::View};
+
+/// For how long a node that is given back may go without the usual wait.
+const GIVING_BACK: Duration = Duration::from_secs(5 * 60);
 
 pub(super) struct Answers {
     pub memory: RequestsMemory,
@@ -25,15 +25,15 @@ pub(super) fn conclude(view: &View, verdicts: &[Verdict], entries: &[Entry]) -> 
         for group in &entry.awaited_groups {
             request.ordered.entry(group.clone()).or_insert(view.now);
         }
+        request.short_since = entry.is_short.then(|| request.short_since.unwrap_or(view.now));
         let Some(Verdict { finding, .. }) = entry.verdict() else { continue };
-        request.failures += u32::from(entry.is_turned_down());
-        let is_given_back = matches!(finding, Finding::GivenBack { .. });
-        request.state(finding, view.now);
-        if is_given_back {
-            let until = view.now + view.config.nodes.provision_time;
-            let orders = std::mem::take(&mut request.ordered);
-            memory.given_back.extend(orders.into_iter().map(|(group, ordered)| GivenBack { group, ordered, until }));
+        if entry.is_turned_down() {
+            request.failures += 1;
+            request.vain_orders += u32::from(entry.status.purpose == Purpose::Order);
+            request.ordered.clear();
         }
+        request.state(finding, view.now);
+        memory.given_back.extend(entry.given_back.iter().map(|node| (node.clone(), view.now + GIVING_BACK)));
     }
 
     let unwritten = memory.by_key.values().filter(|request| !request.unwritten.is_empty());

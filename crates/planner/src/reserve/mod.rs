@@ -6,16 +6,17 @@
 mod answers;
 mod seater;
 mod setbacks;
+mod whole;
 mod yielding;
 
 use std::collections::BTreeSet;
 
 use model::{Name, ObjectRef};
 use seater::Seater;
-use simulator::{NodeId, PodId};
+use simulator::NodeId;
 
 use crate::{
-    Effort, Finding, Host, Memory, Phase, Purpose, ReservationStatus, ScaleUpCause, Shortage, StatusUpdate,
+    Effort, Finding, Host, Memory, Phase, Purpose, ReservationStatus, ScaleUpCause, StatusUpdate,
     buying::{GrowthAllowance, share_of},
     demand::{Demand, Reserved, Verdict},
     memory::RequestsMemory,
@@ -78,14 +79,15 @@ pub(crate) fn decide<'a>(
     growth: &mut Growth,
     effort: &Effort,
 ) -> Reserves {
-    let mut entries: Vec<Entry> = demand.reserved().map(Entry::new).collect();
+    let mut entries: Vec<Entry> = founded(demand, growth).map(Entry::new).collect();
     let mut reserves = Reserves { outdated: demand.asked.outdated.clone(), ..Reserves::default() };
     if entries.iter().any(|entry| !entry.reserved.pods.is_empty()) {
         let world = world.get();
-        yielding::mark(view, demand, growth, &mut world.sim, &mut entries);
         let mut seater = Seater::new(view, world, effort);
-        seat_all(&mut seater, &mut entries);
-        let Seater { allowance, setbacks, .. } = seater;
+        yielding::mark(&mut seater, demand, growth, &mut entries);
+        seat_all(&mut seater, growth, &mut entries);
+        let Seater { allowance, setbacks, order: seating_order, .. } = seater;
+        world.seating_order = seating_order;
         reserves.notes.setbacks = setbacks.changes;
         order(view, world, &allowance, growth);
         for entry in &mut entries {
@@ -101,6 +103,15 @@ pub(crate) fn decide<'a>(
     reserves
 }
 
+/// The reservations, but for copies of a pod that itself gets no seat: those would not be scheduled either.
+fn founded<'d>(demand: &'d Demand, growth: &Growth) -> impl Iterator<Item = Reserved<'d>> {
+    let mut unseated: BTreeSet<_> = demand.reserved().filter_map(|it| it.reservation.sample.as_ref()).collect();
+    for placement in &growth.placements {
+        unseated.remove(&placement.pod.key);
+    }
+    demand.reserved().filter(move |it| it.reservation.sample.as_ref().is_none_or(|sample| !unseated.contains(sample)))
+}
+
 /// A reservation, and what has come of it so far.
 struct Entry<'d> {
     reserved: Reserved<'d>,
@@ -109,6 +120,10 @@ struct Entry<'d> {
     finding: Option<Finding>,
     /// The groups in which it has room on machines that are yet to come.
     awaited_groups: BTreeSet<Name>,
+    /// It is an order that lacks some seats, and keeps the others for now.
+    is_short: bool,
+    /// The nodes that came for it in vain.
+    given_back: BTreeSet<Name>,
 }
 
 impl<'d> Entry<'d> {
@@ -126,7 +141,14 @@ impl<'d> Entry<'d> {
             new_machines: Vec::new(),
             price: 0.0,
         };
-        Self { reserved, status, finding: None, awaited_groups: BTreeSet::new() }
+        Self {
+            reserved,
+            status,
+            finding: None,
+            awaited_groups: BTreeSet::new(),
+            is_short: false,
+            given_back: BTreeSet::new(),
+        }
     }
 
     fn is_turned_down(&self) -> bool {
@@ -166,15 +188,18 @@ impl<'d> Entry<'d> {
 }
 
 /// The entries are in the order of their purposes.
-fn seat_all(seater: &mut Seater, entries: &mut [Entry]) {
+fn seat_all(seater: &mut Seater, growth: &Growth, entries: &mut [Entry]) {
     let is_spare = |entry: &Entry| entry.status.purpose >= Purpose::Buffer;
     // Spare room shares its machines, and so do expected pods.
     let go_together = |a: &Entry, b: &Entry| {
         (is_spare(a) && is_spare(b)) || [a, b].iter().all(|entry| entry.status.purpose == Purpose::ExpectedPods)
     };
     for batch in entries.chunk_by_mut(go_together) {
+        if is_spare(&batch[0]) {
+            yielding::leave_share_for_retries(seater, growth);
+        }
         match batch {
-            [entry] if matches!(entry.status.purpose, Purpose::Order | Purpose::Request) => seat_whole(seater, entry),
+            [entry] if matches!(entry.status.purpose, Purpose::Order | Purpose::Request) => whole::seat(seater, entry),
             _ => seat_as_far_as_possible(seater, batch),
         }
     }
@@ -194,58 +219,6 @@ fn seat_as_far_as_possible(seater: &mut Seater, entries: &mut [Entry]) {
     seater.fill(&holding);
     for entry in entries.iter_mut().filter(|it| it.reserved.reservation.buys && it.status.phase != Phase::Yielding) {
         entry.status.obstacles = seater.obstacles(&entry.reserved.pods);
-    }
-}
-
-/// Seats all of a request's placeholders, or takes nothing.
-fn seat_whole(seater: &mut Seater, entry: &mut Entry) {
-    let Reserved { reservation, pods } = &entry.reserved;
-    let was_ordered = reservation.purpose == Purpose::Order;
-    let mark = seater.sim.mark();
-    let allowance = seater.allowance.clone();
-    let mut obstacles = Vec::new();
-    if reservation.buys {
-        seater.buy(pods);
-        obstacles = seater.obstacles(pods);
-    } else {
-        seater.fill(pods);
-    }
-
-    let seats: Vec<NodeId> = pods.iter().filter_map(|pod| seater.sim.node_of(*pod)).collect();
-    if seats.len() == pods.len() {
-        let is_there = seats.iter().all(|node| seater.sim.shelf(*node) == LIVE);
-        entry.finding = match (was_ordered, is_there) {
-            (true, true) => Some(Finding::MachinesReady),
-            (true, false) => None,
-            (false, false) if reservation.buys => Some(Finding::MachinesOrdered),
-            (false, _) => Some(Finding::RoomFound),
-        };
-        return;
-    }
-
-    seater.sim.rollback(mark);
-    seater.allowance = allowance;
-    if obstacles.iter().any(|obstacle| obstacle.why.passes_shortly()) {
-        entry.status.obstacles = obstacles;
-        if was_ordered {
-            seater.fill(pods);
-        }
-        return;
-    }
-    unseat(seater, pods);
-    let shortage = Shortage { needed: pods.len() as u32, possible: seats.len() as u32, obstacles };
-    entry.finding = Some(if was_ordered {
-        Finding::GivenBack { shortage }
-    } else {
-        let request = reservation.object.as_ref().and_then(|object| seater.view.cluster.requests.get(&object.key));
-        Finding::NoRoom { shortage, is_final: !reservation.buys && request.is_some_and(|request| request.no_retry) }
-    });
-}
-
-/// Gives up the seats that [`claim_orders`] took.
-fn unseat(seater: &mut Seater, pods: &[PodId]) {
-    for &pod in pods {
-        seater.sim.unplace(pod);
     }
 }
 

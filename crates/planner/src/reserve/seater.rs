@@ -1,5 +1,7 @@
 //! Seats placeholders and buys for them, one batch after another, within what scale-up has left of the limits.
 
+use std::{cmp::Reverse, collections::BTreeMap};
+
 use simulator::{PodId, Simulator};
 
 use super::setbacks::Setbacks;
@@ -15,6 +17,8 @@ pub(super) struct Seater<'s, 'a> {
     pub sim: &'s mut Simulator<'a>,
     pub allowance: GrowthAllowance,
     pub setbacks: Setbacks,
+    /// The placeholders in the order in which they were offered room.
+    pub order: Vec<PodId>,
     stop: &'s dyn Fn() -> bool,
 }
 
@@ -26,19 +30,41 @@ impl<'s, 'a> Seater<'s, 'a> {
                 allowance.take(view, group);
             }
         }
-        Self { view, sim: &mut world.sim, allowance, setbacks: Setbacks::default(), stop: effort.stop_packing }
+        Self {
+            view,
+            sim: &mut world.sim,
+            allowance,
+            setbacks: Setbacks::default(),
+            order: Vec::new(),
+            stop: effort.stop_packing,
+        }
+    }
+
+    /// Those that fewest groups suit choose first. Others would take each node that is bought for them, since no seat
+    /// outlasts a decision.
+    fn line_up(&mut self, pods: &[PodId]) -> Vec<PodId> {
+        let Self { view, sim, .. } = self;
+        let mut pods = packing_order(sim, view, pods);
+        let mut choices = BTreeMap::new();
+        pods.sort_by_cached_key(|&pod| {
+            let choice = choices.entry(sim.profile(pod));
+            let groups = *choice.or_insert_with(|| view.groups.keys().filter(|it| sim.suits(pod, it.shape())).count());
+            (Reverse(sim.pod(pod).class.priority), Reverse(sim.depends_on_others(pod)), groups)
+        });
+        self.order.extend(&pods);
+        pods
     }
 
     /// Seats what fits without a purchase.
     pub(super) fn fill(&mut self, pods: &[PodId]) {
-        let pods = packing_order(self.sim, self.view, pods);
+        let pods = self.line_up(pods);
         Buyer::new(self.sim, self.view, self.allowance.clone(), &[LIVE, ORDERED], self.stop).fill_room(&pods);
     }
 
     /// Seats all that it can, and buys for those that do not fit.
     pub(super) fn buy(&mut self, pods: &[PodId]) {
         let view = self.view;
-        let pods = packing_order(self.sim, view, pods);
+        let pods = self.line_up(pods);
         let mut buyer = Buyer::new(self.sim, view, self.allowance.clone(), &[LIVE, ORDERED], self.stop);
         buyer.fill_room(&pods);
         let unseated = buyer.unseated(&pods);

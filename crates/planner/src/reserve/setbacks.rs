@@ -30,11 +30,11 @@ pub(super) struct Change {
 
 impl Change {
     pub(super) fn store(self, memory: &mut Memory) {
-        let setbacks = &mut memory.group(&self.group).outcomes.setbacks;
+        let outcomes = &mut memory.group(&self.group).outcomes;
         match self.setback {
-            Some(setback) => setbacks.insert(self.kind, setback),
-            None => setbacks.remove(&self.kind),
-        };
+            Some(setback) => outcomes.keep(self.kind, setback),
+            None => drop(outcomes.setbacks.remove(&self.kind)),
+        }
     }
 }
 
@@ -80,7 +80,7 @@ impl Setbacks {
     fn standing<'s>(&'s self, group: &'s GroupView, kind: PodKind) -> Option<&'s Setback> {
         match self.changes.iter().rfind(|change| change.kind == kind && change.group == *group.id()) {
             Some(change) => change.setback.as_ref(),
-            None => group.memory.outcomes.setbacks.get(&kind),
+            None => group.memory.outcomes.setback_of(kind),
         }
     }
 
@@ -115,4 +115,30 @@ fn holds_when_empty(view: &View, node: &NodeView, pod: &Pod) -> bool {
             let taken = staying().map(|other| other.class.requests.get(resource)).fold(0, i64::saturating_add);
             amount <= node.node.allocatable.get(resource) - taken
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{
+        Interner, Kind, Node, Time,
+        decode::{Body, decode},
+    };
+
+    use super::*;
+    use crate::memory::Outcomes;
+
+    #[test]
+    fn the_setbacks_of_many_reservations_take_bounded_room() {
+        let mut memory = Memory::default();
+        for number in 0..1000 {
+            let json = format!(r#"{{"metadata": {{"name": "pod", "namespace": "team-{number}"}}}}"#);
+            let Some(Body::Pod(pod)) = decode(Kind::Pod, &json, &mut Interner::default()).body else {
+                panic!("{json}")
+            };
+            let kind = PodKind::of(&pod);
+            let setback = Outcomes::default().set_back(kind, &Node::default(), "no room", false, Time(0));
+            Change { group: "a".into(), kind, setback: Some(setback) }.store(&mut memory);
+        }
+        assert!(memory.group(&"a".into()).outcomes.setbacks.len() < 100);
+    }
 }

@@ -61,7 +61,9 @@ pub(super) fn judge(view: &View, seating: &mut Seating) -> Verdicts {
     let outcomes = view.groups.iter().map(|group| group.memory.outcomes.clone()).collect();
     let mut verdicts = Verdicts { outcomes, lessons: BTreeMap::new(), failures: Vec::new() };
     // A broken watch may hide that the pods have been scheduled.
-    if !view.cluster.stale.is_empty() || verdicts.outcomes.iter().all(|outcomes| outcomes.arrivals.is_empty()) {
+    if view.cluster.stale.iter().any(|kind| !kind.is_extra())
+        || verdicts.outcomes.iter().all(|outcomes| outcomes.arrivals.is_empty())
+    {
         return verdicts;
     }
     let waiting = Waiting::of(seating);

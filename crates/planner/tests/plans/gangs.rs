@@ -1,7 +1,9 @@
 //! Pods that start only together.
 
+use std::cell::Cell;
+
 use model::Group;
-use planner::{Blocker, IgnoreReason, Plan, Stay};
+use planner::{Blocker, Effort, IgnoreReason, Plan, Stay};
 use serde_json::{Value, json};
 
 use crate::scene::{MINUTE, Scene, bought, group, removed, stay};
@@ -103,4 +105,55 @@ fn no_member_is_evicted_to_save_money() {
         assert_eq!(removed(&plan).is_empty(), is_gang);
         assert_eq!(matches!(stay(&plan, "a-1"), Some(Stay::Blocked { blocker: Blocker::Gang { .. }, .. })), is_gang);
     }
+}
+
+#[test]
+fn a_gang_of_unknown_size_that_runs_buys_what_it_can_and_a_gated_member_holds_none_up() {
+    let mut running = scene(3);
+    running.node("a", "a-1", json!({}));
+    running.pod_on("a-1", "4", member_of("elastic"));
+    running.pods(9, "4", member_of("elastic"));
+    assert_eq!(running.buy_after(MINUTE), 2);
+
+    let mut gated = scene(3);
+    gated.pods(2, "4", member_of("gang"));
+    let mut held = member_of("gang");
+    held["spec"] = json!({"schedulingGates": [{"name": "example.com/later"}]});
+    gated.pods(1, "4", held);
+    assert_eq!(gated.buy_after(MINUTE), 2);
+}
+
+#[test]
+fn an_expendable_member_and_one_whose_workload_names_a_minimum_keep_their_nodes() {
+    let mut expendable = member_of("gang");
+    expendable["spec"] = json!({"priority": -100});
+    for (member, minimum) in [(expendable, "1"), (member_of("podgroup-1234"), "2")] {
+        let mut scene = scene(9);
+        scene.config.skip_waiting = true;
+        for node in ["a-1", "a-2"] {
+            scene.node("a", node, json!({}));
+            scene.pod_on(node, "1", member.clone());
+        }
+        let metadata = json!({"name": "app", "annotations": {"scheduling.volcano.sh/group-min-member": minimum}});
+        scene.add(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata}));
+        assert!(removed(&scene.plan()).is_empty(), "{member}");
+    }
+}
+
+#[test]
+fn the_trials_of_gangs_heed_the_time_limit_on_packing() {
+    let looks_at_the_clock = |changes: Value| {
+        let mut scene = Scene::new([group("a", 4, 1.0), group("b", 8, 1.5)]);
+        scene.pods(6, "2", changes);
+        let looks = Cell::new(0);
+        let is_late = || {
+            looks.set(looks.get() + 1);
+            true
+        };
+        let effort = Effort { stop_packing: &is_late, ..Effort::FULL };
+        let plan = planner::plan_with(&scene.snapshot, &mut scene.memory, &scene.config, scene.now + MINUTE, &effort);
+        assert_eq!(plan.placements.len(), 6);
+        looks.get()
+    };
+    assert!(looks_at_the_clock(member_of("gang")) > looks_at_the_clock(json!({})));
 }

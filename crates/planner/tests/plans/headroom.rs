@@ -197,3 +197,124 @@ fn a_quota_cuts_the_orders_of_the_groups_that_it_selects() {
     scene.send(&plan, &Answer::Done);
     assert_eq!(scene.buy_after(MINUTE), 0);
 }
+
+#[test]
+fn no_node_is_given_up_that_unlike_headrooms_would_buy_back() {
+    let headroom = "[{name: picky, replicas: 1, requests: {cpu: 3}, nodeSelector: {pool: a}},
+                     {name: any, replicas: 1, requests: {cpu: 4}}]";
+    let mut scene = scene([Group { min: 1, ..group("a", 4, 1.0) }, Group { min: 1, ..group("b", 4, 1.0) }], headroom);
+    scene.config.skip_waiting = true;
+    for (group, name) in [("a", "a-1"), ("a", "a-2"), ("b", "b-1")] {
+        scene.node(group, name, json!({}));
+    }
+    for node in removed(&scene.plan()) {
+        scene.delete_node("a", node);
+    }
+    assert_eq!(bought(&scene.plan()), []);
+}
+
+#[test]
+fn headroom_does_not_yield_to_what_its_room_would_not_help() {
+    let gang = json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "gang"}}, "spec": {"nodeSelector": {"pool": "b"}}});
+    let large = json!({"spec": {"nodeSelector": {"pool": "large"}}});
+    for (pods, changes, yields) in [(2, gang.clone(), true), (3, gang, false), (1, large, false)] {
+        let mut scene = scene([group("a", 4, 1.0), group("b", 4, 2.0), group("large", 96, 9.0)], SIX_CORES);
+        scene.config.limits.cores.max = 8;
+        scene.node("a", "a-1", json!({}));
+        scene.node("a", "a-2", json!({}));
+        scene.pods(pods, "4", changes);
+        assert_eq!(scene.plan().reservations[0].phase == Phase::Yielding, yields, "{pods} pods");
+    }
+}
+
+#[test]
+fn headroom_leaves_the_limit_to_a_pod_whose_group_is_sold_out() {
+    let mut scene = scene([group("a", 4, 1.0), group("b", 1, 2.0)], "[{name: spare, replicas: 2, requests: {cpu: 4}}]");
+    scene.config.limits.max_nodes = Some(2);
+    scene.pods(1, "1", json!({"spec": {"nodeSelector": {"pool": "b"}}}));
+    let mut plan = scene.plan();
+    plan.scale_ups.retain(|scale_up| &*scale_up.group == "b");
+    scene.send(&plan, &Answer::Refused(model::Failure { sold_out: true, ..Default::default() }));
+    assert_eq!(bought(&scene.plan()), [("a", 1)]);
+}
+
+#[test]
+fn buffers_cannot_crowd_headroom_out() {
+    let mut scene = scene([group("a", 4, 1.0)], SIX_CORES);
+    scene.config.capacity.buffers = true;
+    scene.add(pod_template("huge", "99"));
+    for number in 0..10 {
+        scene.add(json!({
+            "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": format!("b{number}")},
+            "status": {"podTemplateRef": {"name": "huge"}, "replicas": 20_000},
+        }));
+    }
+    let plan = scene.plan();
+    assert_eq!(bought(&plan), [("a", 2)]);
+    assert_eq!(findings(&plan).iter().filter(|it| matches!(it, Finding::BufferTooLarge { .. })).count(), 1);
+}
+
+#[test]
+fn no_pods_are_expected_of_a_workload_that_has_stalled_or_whose_pods_fit_nowhere() {
+    let unbound = json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "absent"}}]}});
+    for (changes, wait, machines) in [(json!({}), MINUTE, 3), (json!({}), 3 * MINUTE, 1), (unbound, MINUTE, 0)] {
+        let mut scene = Scene::new([group("a", 4, 1.0)]);
+        scene.config.capacity.expected_pods_limit = Some(5000);
+        scene.pods(1, "1", changes);
+        scene.add(json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "app"}, "spec": {"replicas": 12}}));
+        assert_eq!(scene.buy_after(wait), machines);
+    }
+}
+
+/// Buys and removes what is planned, with no wait. Returns whether there was anything to do.
+fn carry_out_a_plan(scene: &mut Scene, joined: &mut u32) -> bool {
+    let plan = scene.plan_after(MINUTE);
+    for (group, count) in bought(&plan) {
+        for _ in 0..count {
+            *joined += 1;
+            scene.node(group, &format!("{group}-{joined}"), json!({}));
+        }
+    }
+    for node in removed(&plan) {
+        scene.delete_node(&node[..1], node);
+    }
+    !(plan.scale_ups.is_empty() && plan.removals.is_empty())
+}
+
+#[test]
+fn any_mix_of_headrooms_comes_to_rest() {
+    for seed in 0..100 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut headrooms = Vec::new();
+        for name in 0..random.u32(2..5) {
+            let mut headroom = json!({"name": format!("h{name}"), "replicas": random.u32(1..6), "requests": {"cpu": random.u32(1..5)}});
+            match random.u32(0..5) {
+                0 => headroom["nodeSelector"] = json!({"pool": "a"}),
+                1 => headroom["nodeSelector"] = json!({"pool": "b"}),
+                2 => headroom["topologySpreadConstraints"] = json!([{"topologyKey": "pool"}]),
+                _ => {}
+            }
+            headrooms.push(headroom);
+        }
+        let headrooms = json!(headrooms).to_string();
+        let groups = ["a", "b"].map(|id| group(id, random.i64(4..9), random.u32(1..4).into()));
+        let mut scene = scene(groups, &headrooms);
+        scene.config.skip_waiting = true;
+        let mut joined = random.u32(0..8);
+        for number in 1..=joined {
+            let group = if random.bool() { "a" } else { "b" };
+            scene.node(group, &format!("{group}-{number}"), json!({}));
+        }
+        assert!((0..12).any(|_| !carry_out_a_plan(&mut scene, &mut joined)), "seed {seed}: {headrooms}");
+    }
+}
+
+#[test]
+fn a_picky_headroom_chooses_before_one_that_can_go_anywhere() {
+    let headroom = "[{name: any, replicas: 1, requests: {cpu: 4}},
+                     {name: picky, replicas: 1, requests: {cpu: 3}, nodeSelector: {pool: a}}]";
+    let mut scene = scene([group("a", 4, 1.0), group("b", 4, 1.0)], headroom);
+    scene.node("a", "a-1", json!({}));
+    scene.node("b", "b-1", json!({}));
+    assert_eq!(bought(&scene.plan()), []);
+}

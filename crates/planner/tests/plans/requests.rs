@@ -100,8 +100,8 @@ fn an_atomic_request_uses_several_groups_and_is_provisioned_once_its_nodes_are_t
     scene.answer_after(12 * MINUTE);
     assert_eq!(scene.state_of("job"), "Provisioned=true/CapacityIsProvisioned");
 
-    for node in ["a-1", "b-1"].repeat(4) {
-        assert_eq!(scene.answer_after(SECOND).reservations[0].obstacles, []);
+    for (node, left) in ["a-1", "b-1"].repeat(4).into_iter().zip((1..=8).rev()) {
+        assert_eq!(scene.answer_after(SECOND).reservations[0].wanted, left);
         scene.pod_on(node, "1", consumer());
     }
     scene.answer_after(SECOND);
@@ -130,7 +130,9 @@ fn an_order_that_is_filled_in_part_is_completed_elsewhere_or_given_back_at_once(
         if other_max == 1 {
             assert_eq!((bought(&plan), findings(&plan)), (vec![("b", 1)], vec![]));
         } else {
-            assert!(matches!(findings(&plan)[..], [Finding::GivenBack { shortage }] if shortage.possible == 4));
+            assert!(
+                matches!(findings(&plan)[..], [Finding::GivenBack { shortage, is_final: false }] if shortage.possible == 4)
+            );
             assert_eq!(removed(&scene.answer_after(SECOND)), ["a-1"]);
         }
     }
@@ -173,4 +175,105 @@ fn each_instance_answers_only_its_own_requests() {
         scene.request("prefixed", spec(&format!("x{CHECK}"), 1));
         assert_eq!(scene.plan().status_updates.iter().map(|it| &*it.object.key.name).collect::<Vec<_>>(), answered);
     }
+}
+
+#[test]
+fn a_request_fails_when_the_cloud_has_let_it_down_twice() {
+    let mut scene = scene([group("a", 4, 1.0)]);
+    scene.request("job", spec(ATOMIC, 4));
+    for state in ["Provisioned=false/CapacityIsNotFound", "Failed=true/CapacityIsNotFound"] {
+        let plan = scene.plan_after(60 * MINUTE);
+        assert_eq!(bought(&plan), [("a", 1)]);
+        scene.send(&plan, &Answer::Refused(Failure { sold_out: true, ..Failure::default() }));
+        scene.answer_after(SECOND);
+        assert!(scene.state_of("job").ends_with(state), "{}", scene.state_of("job"));
+    }
+}
+
+#[test]
+fn a_stray_pod_on_a_delivered_order_costs_no_node_its_timer() {
+    let mut scene = scene([Group { max: 2, ..group("a", 4, 1.0) }]);
+    scene.request("job", spec(ATOMIC, 8));
+    scene.answer_after(SECOND);
+    scene.answer_after(SECOND);
+    scene.young_node("a", "a-1", json!({}));
+    scene.young_node("a", "a-2", json!({}));
+    scene.pod_on(
+        "a-1",
+        "100m",
+        json!({"metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}}),
+    );
+    for minute in 1..=12 {
+        assert!(removed(&scene.answer_after(MINUTE)).is_empty(), "in minute {minute}");
+        let reason = if minute <= 5 { "CapacityIsOrdered" } else { "CapacityIsNotFound" };
+        assert_eq!(scene.state_of("job"), format!("Provisioned=false/{reason}"), "in minute {minute}");
+    }
+}
+
+#[test]
+fn a_gang_does_not_count_on_the_machines_of_an_order() {
+    let mut scene = scene([Group { max: 10, ..group("a", 4, 1.0) }]);
+    scene.request("job", spec(ATOMIC, 32));
+    assert_eq!(bought(&scene.answer_after(SECOND)), [("a", 8)]);
+    scene.pods(5, "4", json!({"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": "gang"}}}));
+    assert_eq!(bought(&scene.answer_after(MINUTE)), []);
+}
+
+#[test]
+fn a_request_is_told_if_the_role_hides_its_template() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.config.capacity.requests = Some(RequestConfig::default());
+    scene.snapshot.cluster.forbidden.insert(model::Kind::PodTemplate);
+    scene.request("job", spec(ATOMIC, 1));
+    scene.answer_after(SECOND);
+    assert_eq!(scene.state_of("job"), "Provisioned=false/FailedToCheckCapacity");
+}
+
+#[test]
+fn groups_that_fail_slowly_do_not_take_turns_at_an_order_for_ever() {
+    let mut scene = scene([group("a", 4, 1.0), group("b", 4, 1.0), group("c", 4, 1.0)]);
+    scene.request("job", spec(ATOMIC, 4));
+    for _ in 0..180 {
+        let plan = scene.answer_after(MINUTE);
+        for id in ["a", "b", "c"] {
+            let is_backed_off = plan.groups.iter().any(|group| &*group.id == id && group.backoff.is_some());
+            if is_backed_off {
+                scene.group(id).target = 0;
+            }
+        }
+    }
+    assert!(scene.state_of("job").ends_with("Failed=true/CapacityIsNotFound"), "{}", scene.state_of("job"));
+}
+
+#[test]
+fn a_delivered_order_outlasts_a_node_that_is_unready_for_a_while() {
+    let mut scene = scene([Group { max: 2, ..group("a", 4, 1.0) }]);
+    scene.request("job", spec(ATOMIC, 8));
+    scene.answer_after(SECOND);
+    scene.answer_after(SECOND);
+    scene.young_node("a", "a-1", json!({}));
+    scene.answer_after(MINUTE);
+    scene.node("a", "a-1", json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}));
+    scene.young_node("a", "a-2", json!({}));
+    for _ in 0..3 {
+        assert!(removed(&scene.answer_after(MINUTE)).is_empty());
+        assert_eq!(scene.state_of("job"), "Provisioned=false/CapacityIsOrdered");
+    }
+    scene.node("a", "a-1", json!({}));
+    scene.answer_after(SECOND);
+    assert_eq!(scene.state_of("job"), "Provisioned=true/CapacityIsProvisioned");
+}
+
+#[test]
+fn a_broken_watch_of_requests_keeps_bookings_buys_for_no_new_one_and_lets_other_nodes_go() {
+    let mut scene = scene([group("a", 4, 1.0)]);
+    scene.node("a", "a-1", json!({}));
+    scene.node("a", "a-2", json!({}));
+    scene.request("booked", spec(ATOMIC, 4));
+    scene.answer_after(SECOND);
+    scene.request("new", spec(ATOMIC, 40));
+    scene.snapshot.cluster.lagging.insert(model::Kind::ProvisioningRequest);
+    scene.config.skip_waiting = true;
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), removed(&plan).len()), (vec![], 1));
 }

@@ -64,10 +64,12 @@ pub fn finding(finding: &Finding) -> String {
         Finding::MachinesReady => "The machines for all its pods are ready".to_owned(),
         Finding::NoRoom { shortage: it, is_final: true } => format!("The request has failed: {}", shortage(it)),
         Finding::NoRoom { shortage: it, .. } => format!("The request will be tried again: {}", shortage(it)),
-        Finding::GivenBack { shortage: it } => format!(
-            "The cloud filled the order only in part, so its machines are given back and the request will be tried again: {}",
-            shortage(it)
-        ),
+        Finding::GivenBack { shortage: it, is_final } => {
+            let fate = if *is_final { "has failed" } else { "will be tried again" };
+            let cause = "The cloud filled the order only in part, so its machines are given back";
+            format!("{cause} and the request {fate}: {}", shortage(it))
+        }
+        Finding::TemplatesForbidden => "The autoscaler's role may not list and watch podtemplates".to_owned(),
         Finding::RequestMalformed { cause }
         | Finding::BookingLost { cause }
         | Finding::BufferLacksTemplate { cause }
