@@ -39,6 +39,7 @@ async fn start_kueue(plane: &ControlPlane) -> Process {
     command.args(["--map-root-user", "--mount", "sh", "-c", MOUNT_AND_RUN]).arg(plane.folder()).arg(manager);
     command.arg("--config").arg(plane.write("kueue.json", config.to_string()));
     command.env_clear().env("PATH", "/usr/bin:/bin").env("KUBECONFIG", plane.kubeconfig());
+    command.env("USER", "kueue").env("HOME", plane.folder());
     let mut kueue = Process::spawn(&mut command, &plane.folder().join("kueue.log"));
     until("Kueue's webhooks", async || {
         assert_eq!(kueue.status(), None, "Kueue has ended: {}", kueue.log());
