@@ -37,6 +37,9 @@ secretMounts: {} # folders from Secrets, as in /etc/grpc-client: grpc-client
 
 # One replica acts, and the others stand by.
 replicas: 1
+# Lets one replica be evicted at a time.
+podDisruptionBudget:
+  enabled: true
 resources:
   requests: {cpu: 100m, memory: 300Mi}
 priorityClassName: system-cluster-critical
@@ -66,3 +69,13 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts of monitoring/alerts.yaml. They need that CRD too, and the series of the ServiceMonitor.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# monitoring/dashboard.json in a ConfigMap, with the label by which Grafana's sidecar finds it.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -52,6 +52,9 @@ async fn the_binary_scales_with_the_rendered_arguments_files_and_role() {
     install(plane, "scaling", &[&path_flag("values", &plane.write("values.json", values.to_string()))]).await;
     let pod = until_some("the chart's pod", async || plane.list("/api/v1/namespaces/scaling/pods").await.pop()).await;
 
+    let budget = "/apis/policy/v1/namespaces/scaling/poddisruptionbudgets/cluster-autoscaler";
+    until("the budget covers that pod", async || plane.get(budget).await["status"]["expectedPods"] == 1).await;
+
     let files = plane.get("/api/v1/namespaces/scaling/configmaps/cluster-autoscaler").await;
     for (name, text) in files["data"].as_object().unwrap() {
         plane.write(name, text.as_str().unwrap());
@@ -157,4 +160,20 @@ async fn headroom_alone_makes_a_node_groups_file() {
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
     let file = objects.iter().find_map(|object| object["data"]["node-groups.yaml"].as_str()).unwrap();
     assert_eq!(manifests::groups::parse_file(file).unwrap().headroom[0].requests.cpu(), 500);
+}
+
+#[tokio::test]
+async fn the_alerts_are_scoped_to_the_release_and_the_dashboard_arrives_whole() {
+    let values = "--set=cloudProvider=kce,prometheusRule.enabled=true,dashboard.enabled=true";
+    let text = helm(&["template", "blue", CHART, "--namespace=scaling", "--kube-version=1.20.0", values]).await.unwrap();
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
+    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
+    let file = |name: &str| std::fs::read_to_string(format!("{CHART}/monitoring/{name}")).unwrap();
+
+    let own = format!(r#"job={}, namespace="scaling""#, of_kind("Service")["metadata"]["name"]);
+    let alerts = file("alerts.yaml").replace(r#"job="cluster-autoscaler""#, &own);
+    assert_eq!(of_kind("PrometheusRule")["spec"], serde_saphyr::from_str::<Value>(&alerts).unwrap());
+    assert_eq!(of_kind("ConfigMap")["data"]["cluster-autoscaler.json"], file("dashboard.json"));
+    assert_eq!(of_kind("ConfigMap")["metadata"]["labels"]["grafana_dashboard"], "1");
+    assert_eq!(of_kind("PodDisruptionBudget")["apiVersion"], "policy/v1beta1");
 }

@@ -14,7 +14,7 @@ use tokio::{
     net::TcpStream,
 };
 
-const BINARY: &str = env!("CARGO_BIN_EXE_cluster-autoscaler");
+pub const BINARY: &str = env!("CARGO_BIN_EXE_cluster-autoscaler");
 /// Timings that suit a test.
 const QUICK: [&str; 7] = [
     "--scan-interval=1s",
@@ -44,6 +44,19 @@ pub fn with_defaults(flags: &[impl AsRef<str>], defaults: &[impl AsRef<str>]) ->
 
 pub fn path_flag(name: &str, path: &Path) -> String {
     format!("--{name}={}", path.display())
+}
+
+/// The status and body of a reply from loopback. The status is 0 while nothing listens.
+pub async fn http_get(port: u16, path: &str) -> (u16, String) {
+    let exchange = async {
+        let mut stream = TcpStream::connect(("127.0.0.1", port)).await.ok()?;
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.ok()?;
+        let (head, body) = reply.split_once("\r\n\r\n")?;
+        Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
+    };
+    exchange.await.unwrap_or_default()
 }
 
 /// A running controller. It dereferences to its [`Process`], and is killed when dropped.
@@ -87,15 +100,11 @@ impl Autoscaler {
 
     /// The status and body of `/metrics` or `/health-check`. The status is 0 while nothing listens.
     pub async fn get(&self, path: &str) -> (u16, String) {
-        let exchange = async {
-            let mut stream = TcpStream::connect(("127.0.0.1", self.port)).await.ok()?;
-            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
-            let mut reply = String::new();
-            stream.read_to_string(&mut reply).await.ok()?;
-            let (head, body) = reply.split_once("\r\n\r\n")?;
-            Some((head.split(' ').nth(1)?.parse().ok()?, body.to_owned()))
-        };
-        exchange.await.unwrap_or_default()
+        http_get(self.port, path).await
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     pub async fn until_logged(&self, text: &str) {
@@ -125,6 +134,14 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// Runs a program to its end, while the test's fakes go on serving.
+    pub async fn of(mut command: Command) -> Self {
+        let output = tokio::task::spawn_blocking(move || command.output()).await.expect("the thread failed");
+        let output = output.expect("cannot start the program");
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
     /// The output of a command that must have succeeded.
     pub fn json(&self) -> Value {
         assert_eq!(self.code, Some(0), "{self:#?}");
@@ -132,13 +149,9 @@ impl Finished {
     }
 }
 
-/// Runs a command such as `simulate` to its end, while the test's fakes go on serving.
+/// Runs a command such as `simulate` to its end.
 pub async fn run(arguments: &[impl AsRef<str>], env: &[(&str, &str)]) -> Finished {
-    let mut command = command(arguments, env);
-    let output = tokio::task::spawn_blocking(move || command.output()).await.expect("the thread failed");
-    let output = output.expect("cannot start the binary");
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Finished { code: output.status.code(), stdout, stderr }
+    Finished::of(command(arguments, env)).await
 }
 
 /// The objects of `examples/manifests/PROVIDER.yaml`.

@@ -2,6 +2,7 @@
 
 mod browser;
 mod events;
+mod history;
 mod metrics;
 mod plans;
 mod sample;

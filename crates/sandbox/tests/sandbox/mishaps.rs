@@ -149,6 +149,20 @@ fn however_a_stock_out_shows_the_next_group_serves_and_the_order_is_taken_back()
 }
 
 #[test]
+fn pods_return_to_the_cheap_group_once_it_has_stock_and_are_not_evicted_before() {
+    let mut spot = Pool::new(Group { price: Some(1.0), ..group("spot", "a", 4) });
+    spot.sold_out_until = START + seconds(3600);
+    let mut world = world(0, [spot, pool()], [app("web", 2, 3000)]);
+    world.config.consolidation = Some(planner::ConsolidationConfig::default());
+    let mut run = Run::new(world);
+    run.pass(seconds(3600));
+    let sizes = |run: &Run| ["spot", "a"].map(|group| run.world().live_machines(group).count());
+    assert_eq!((sizes(&run)[1], run.pending_pods(), run.judge().tally.get("evictions")), (2, 0, 0));
+    run.pass(seconds(3600));
+    assert_eq!((sizes(&run), run.pending_pods()), ([2, 0], 0), "{}", run.account());
+}
+
+#[test]
 fn a_cluster_recovers_when_a_cancellation_races_a_launch() {
     for (can_race, losses) in [(true, 1), (false, 0)] {
         let mut pool = pool();

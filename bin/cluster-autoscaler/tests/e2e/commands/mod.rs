@@ -1,5 +1,6 @@
 //! The command line, and the commands.
 
+mod answers;
 mod flags;
 mod live;
 mod offline;
