@@ -19,6 +19,7 @@ use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     task::{JoinHandle, JoinSet},
+    time::Instant,
 };
 use tracing::{Level, info, warn};
 
@@ -31,6 +32,8 @@ use crate::{
 
 const STANDBY_PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const STATUS_RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// An upgrade may start the pod before it has replaced the role.
+const DENIALS_ARE_RETRIED: Duration = Duration::from_secs(10);
 
 /// What has to be wound up at the exit.
 #[derive(Default)]
@@ -167,31 +170,30 @@ async fn win_and_lead(
 async fn lead(flags: &Flags, parts: Parts, duties: &mut Duties) -> anyhow::Result<Infallible> {
     let Parts { config, settings, recorded_settings, provider, expander, client, monitor, store } = parts;
     let status = flags.status_config_map(&client);
-    store.set_pause(until_answered(|| status.read_pause()).await.unwrap_or_default());
-    let mut memory = Memory::default();
-    let mut history = History::default();
-    let mut status_writer = None;
     // In a dry run, the ConfigMap belongs to the autoscaler that acts.
-    if flags.write_status_configmap && !flags.dry_run {
-        let saved = until_answered(|| status.read()).await.map(Option::unwrap_or_default);
-        if let Some(text) = saved.as_ref().ok().and_then(|data| data.get(HISTORY_KEY)) {
-            history = History::parse(text);
+    let owns_status = flags.write_status_configmap && !flags.dry_run;
+    let denials_end = Instant::now() + if owns_status { DENIALS_ARE_RETRIED } else { Duration::ZERO };
+    store.set_pause(until_answered(denials_end, || status.read_pause()).await.unwrap_or_default());
+    let mut memory = Memory::default();
+    let mut history = None;
+    if owns_status {
+        match until_answered(denials_end, || status.read()).await.map(Option::unwrap_or_default) {
+            Ok(data) => {
+                history = Some(History::parse(data.get(HISTORY_KEY).map_or("", String::as_str)));
+                memory = saved_memory(&data);
+            }
+            Err(error) => warn!("Timers start from zero, and this process adds nothing to the history: {error}"),
         }
-        match saved.map_err(|error| error.message).and_then(|data| saved_memory(&data)) {
-            Ok(saved) => memory = saved,
-            Err(cause) => warn!("Timers start from zero, as the saved state cannot be read: {cause}"),
-        }
-        status_writer = Some(status.writer());
     }
+    let status_writer = owns_status.then(|| status.writer());
     let options = PublisherOptions {
         status_format: flags.status_format,
         per_group_metrics: flags.emit_per_nodegroup_metrics,
         dry_run: flags.dry_run,
         events: duties.events.clone(),
         status: status_writer.clone(),
-        history,
     };
-    let publisher = Publisher::start(options, &config, provider.clone(), monitor.clone(), now())?;
+    let publisher = Publisher::with_history(options, history, &config, provider.clone(), monitor.clone(), now())?;
     duties.publisher = Some(publisher.clone());
     if let Some(writer) = &status_writer {
         writer.write([(SETTINGS_KEY, recorded_settings)]);
@@ -281,15 +283,15 @@ async fn stand_by(client: &Client, options: LeaseOptions, events: Events, store:
     lease
 }
 
-/// Reads the status ConfigMap until the API server answers, be that with a refusal. To begin without an answer would be
-/// to ignore a pause, and to write over the history.
-async fn until_answered<T, F>(read: impl Fn() -> F) -> Result<T, cluster::Error>
+/// Reads the status ConfigMap until the API server answers. To begin without an answer would be to ignore a pause.
+/// A denial counts as an answer from `denials_end` on, since a role need not allow the read at all.
+async fn until_answered<T, F>(denials_end: Instant, read: impl Fn() -> F) -> Result<T, cluster::Error>
 where
     F: Future<Output = Result<T, cluster::Error>>,
 {
     loop {
         match read().await {
-            Err(error) if error.is_transient() => {
+            Err(error) if error.is_transient() || error.code == Some(401) || Instant::now() < denials_end => {
                 warn!("Nothing is done until the status ConfigMap can be read: {error}")
             }
             outcome => return outcome,
@@ -299,6 +301,10 @@ where
 }
 
 /// Safety never rests on the saved state, so trouble with it only costs the timers.
-fn saved_memory(data: &BTreeMap<String, String>) -> Result<Memory, String> {
-    data.get(STATE_KEY).map_or_else(|| Ok(Memory::default()), |text| Memory::restore(text, now()))
+fn saved_memory(data: &BTreeMap<String, String>) -> Memory {
+    let Some(text) = data.get(STATE_KEY) else { return Memory::default() };
+    Memory::restore(text, now()).unwrap_or_else(|cause| {
+        warn!("Timers start from zero, as the saved state cannot be read: {cause}");
+        Memory::default()
+    })
 }

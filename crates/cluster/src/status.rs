@@ -20,7 +20,7 @@ pub(crate) const FLUSH_LIMIT: Duration = Duration::from_secs(3);
 
 /// Existing roles may get the ConfigMap, but not watch it. At this pace a pause still acts within a second.
 const PAUSE_POLL: Duration = Duration::from_millis(500);
-const PAUSE_POLL_WHILE_FORBIDDEN: Duration = Duration::from_secs(30);
+const PAUSE_POLL_WHILE_FORBIDDEN: Duration = Duration::from_secs(5);
 
 type Data = BTreeMap<String, String>;
 

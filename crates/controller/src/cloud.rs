@@ -53,7 +53,9 @@ impl<'a> CloudAccess<'a> {
 
     /// Lets the provider do its own upkeep, which may write. `None` if this process may not act.
     pub(crate) async fn tend(&self, nodes: Vec<Arc<Node>>) -> Option<provider::Result<()>> {
-        if !(self.may_act)() || self.is_all_paused() {
+        let is_paused =
+            self.pause.current().is_some_and(|pause| pause.stops_everything() || self.provider.tending_deletes());
+        if !(self.may_act)() || is_paused {
             return None;
         }
         let provider = self.provider.clone();

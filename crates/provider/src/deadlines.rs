@@ -55,6 +55,10 @@ impl<O: Fn(&'static str, Duration, Option<ErrorKind>) + Send + Sync> Provider fo
         self.time("tend", ErrorKind::Unknown, self.provider.tend(nodes)).await
     }
 
+    fn tending_deletes(&self) -> bool {
+        self.provider.tending_deletes()
+    }
+
     fn deadline(&self) -> Duration {
         self.provider.deadline()
     }

@@ -50,6 +50,11 @@ pub trait Provider: Send + Sync {
         Ok(())
     }
 
+    /// Whether [`Self::tend`] may ask the cloud anew to delete a machine. If so, any pause holds it back.
+    fn tending_deletes(&self) -> bool {
+        false
+    }
+
     /// The longest that any one of these calls may take.
     fn deadline(&self) -> Duration {
         Duration::from_secs(60)

@@ -113,6 +113,10 @@ impl Provider for Magnum {
         }
     }
 
+    fn tending_deletes(&self) -> bool {
+        true
+    }
+
     fn deadline(&self) -> Duration {
         self.waits.request.saturating_mul(CALLS_PER_WRITE)
     }

@@ -7,14 +7,14 @@ use clap::{Args, ValueEnum};
 use cluster::Client;
 use model::{PauseScope, Time};
 use planner::Memory;
-use report::{STATE_KEY, STATUS_KEY, words};
+use report::{STATE_KEY, words};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{connect, print, read_status, status_name};
 use crate::{exit::Misuse, flags::Flags};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const SELF_REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 
@@ -29,6 +29,9 @@ pub struct Pause {
     /// A note for whoever finds the autoscaler paused
     #[arg(long, value_name = "text", default_value = "", hide_default_value = true)]
     reason: String,
+    /// Replace a pause that stops more, or lasts longer
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,11 +54,28 @@ impl Pause {
             by,
             reason: self.reason,
         };
+        let present = config_map.read_pause().await?.filter(|pause| pause.holds_at(crate::now()));
+        if let Some(present) = present.filter(|present| is_weakened(present, &wanted)) {
+            let words = words::pause(&present).cause;
+            // An order to stop more must never be refused.
+            let stops_more = wanted.stops_everything() && !present.stops_everything();
+            if !self.force && !stops_more {
+                bail!("{words}; this would weaken that pause, so it takes --force");
+            }
+            eprintln!("warning: this takes the place of another pause: {words}");
+        }
         config_map.write_pause(Some(&wanted)).await.with_context(|| format!("cannot update {}", status_name(flags)))?;
 
         // Reading cuts a long reason short, so this is what the autoscaler will have.
         let pause = model::Pause::from_annotation(&wanted.to_annotation()).unwrap_or(wanted);
-        await_confirmation(&client, flags, Some(&pause)).await?;
+        // Whoever goes on after this command must not do so in the mistaken belief that all has stopped.
+        if flags.write_status_configmap && !is_confirmed(&client, flags, Some(&pause)).await? {
+            bail!(
+                "the pause is written on {}, but no autoscaler has confirmed it. One that is down will obey when it is \
+                 back. One of an older release, or with another --namespace or --status-config-map-name, will not",
+                status_name(flags)
+            );
+        }
         Ok(print(&format!("Now {}.", words::pause(&pause).cause))?)
     }
 }
@@ -67,7 +87,9 @@ pub async fn resume(flags: &Flags) -> anyhow::Result<()> {
     let lifted = config_map.read_pause().await?.filter(|pause| pause.holds_at(crate::now()));
     config_map.write_pause(None).await.with_context(|| format!("cannot update {}", status_name(flags)))?;
     let Some(lifted) = lifted else { return Ok(print("The autoscaler was not paused.")?) };
-    await_confirmation(&client, flags, None).await?;
+    if flags.write_status_configmap && !is_confirmed(&client, flags, None).await? {
+        eprintln!("warning: no autoscaler has confirmed this yet");
+    }
     Ok(print(&format!("Resumed. Until now: {}.", words::pause(&lifted).cause))?)
 }
 
@@ -81,31 +103,23 @@ async fn user_name(client: &Client) -> String {
     }
 }
 
-/// An autoscaler that is down will obey once it is back, which is worth a warning. If none has ever written the
-/// ConfigMap, it is most likely the wrong one, and the operator must not go on in the belief that all has stopped.
-async fn await_confirmation(client: &Client, flags: &Flags, wanted: Option<&model::Pause>) -> anyhow::Result<()> {
+fn is_weakened(present: &model::Pause, wanted: &model::Pause) -> bool {
+    let ends_sooner = wanted.until.is_some_and(|until| present.holds_at(until));
+    ends_sooner || (present.stops_everything() && !wanted.stops_everything())
+}
+
+/// Waits a while for the autoscaler's saved state to show the wanted pause.
+async fn is_confirmed(client: &Client, flags: &Flags, wanted: Option<&model::Pause>) -> anyhow::Result<bool> {
     let deadline = Instant::now() + PATIENCE;
-    let name = status_name(flags);
-    loop {
+    while Instant::now() < deadline {
         let data = read_status(client, flags).await?;
         let now = crate::now();
         if let Some((memory, _)) = data.get(STATE_KEY).and_then(|state| Memory::parse(state).ok())
             && memory.pause_at(now) == wanted.filter(|pause| pause.holds_at(now))
         {
-            return Ok(());
-        }
-        if Instant::now() >= deadline {
-            if flags.write_status_configmap && wanted.is_some() && !data.contains_key(STATUS_KEY) {
-                bail!(
-                    "the pause is on {name}, but no autoscaler has ever written there: \
-                     check --namespace and --status-config-map-name"
-                );
-            }
-            eprintln!(
-                "warning: no autoscaler has confirmed this yet. It is on {name}, and holds for the next to read that."
-            );
-            return Ok(());
+            return Ok(true);
         }
         sleep(POLL_INTERVAL).await;
     }
+    Ok(false)
 }

@@ -165,7 +165,8 @@ async fn headroom_alone_makes_a_node_groups_file() {
 #[tokio::test]
 async fn the_alerts_are_scoped_to_the_release_and_the_dashboard_arrives_whole() {
     let values = "--set=cloudProvider=kce,prometheusRule.enabled=true,dashboard.enabled=true";
-    let text = helm(&["template", "blue", CHART, "--namespace=scaling", "--kube-version=1.20.0", values]).await.unwrap();
+    let text =
+        helm(&["template", "blue", CHART, "--namespace=scaling", "--kube-version=1.20.0", values]).await.unwrap();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
     let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
     let file = |name: &str| std::fs::read_to_string(format!("{CHART}/monitoring/{name}")).unwrap();

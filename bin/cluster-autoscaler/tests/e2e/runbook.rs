@@ -88,7 +88,15 @@ async fn every_command_does_what_the_page_says() {
     it_does_nothing_at_all(operator).await;
     it_has_to_stop_now(operator).await;
     assert!(first.terminate().await.success());
+    // As in an upgrade, the next process starts while its role is being replaced.
+    let role = "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/roles/cluster-autoscaler";
+    let rules = scene.plane.get(role).await["rules"].take();
+    let without_config_maps: Vec<&Value> =
+        rules.as_array().unwrap().iter().filter(|rule| rule["resources"] != json!(["configmaps"])).collect();
+    scene.plane.patch(role, &json!({"rules": without_config_maps})).await;
     let second = start();
+    second.until_logged("Nothing is done until the status ConfigMap can be read").await;
+    scene.plane.patch(role, &json!({"rules": rules})).await;
     the_next_leader_keeps_the_pause_and_the_history(operator).await;
     a_node_is_kept_and_costs_money(operator).await;
     nodes_have_to_be_replaced(operator).await;
@@ -97,7 +105,7 @@ async fn every_command_does_what_the_page_says() {
     assert_eq!(operator.not_run, BTreeSet::new(), "commands of the runbook that were not run");
     assert!(first.log().contains("workloads: default/batch"), "a purchase does not name its workload");
     assert!(second.log().contains("from node workers-2, which goes because it is retired"));
-    assert!(!first.log().contains("forbidden") && !second.log().contains("forbidden"), "the role lacks something");
+    assert!(!first.log().contains("forbidden"), "the role lacks something");
 }
 
 async fn it_does_nothing_at_all(operator: &mut Operator<'_>) {
@@ -117,6 +125,9 @@ async fn it_has_to_stop_now(operator: &mut Operator<'_>) {
     assert_eq!(scene.cloud.writes(), []);
     until("the event", async || scene.plane.events("Paused").await.concat().contains(paused[0])).await;
 
+    let weaker = operator.shell("cluster-autoscaler pause --for 1h").await;
+    assert!(weaker.code == Some(1) && weaker.stderr.contains("incident 1234"), "{weaker:#?}");
+    operator.run(RESUME, &["Resumed"]).await;
     operator.run("cluster-autoscaler pause --only=removal", &["removal is paused by admin until it is resumed"]).await;
     scene.settles(3, 3).await;
     let annotate = "kubectl -n kube-system annotate --overwrite configmap cluster-autoscaler-status \

@@ -65,14 +65,15 @@ impl Contents {
         &mut self,
         plan: &Plan,
         surveyed: Time,
-        history: &mut History,
+        history: Option<&mut History>,
         format: StatusFormat,
     ) -> Vec<(&'static str, String)> {
         self.timed = self.untimed.clone().timed(&self.timed, plan.time, surveyed);
         let status = self.timed.write(format);
         let mut room = ROOM.saturating_sub(status.len());
-        let history = history.write(History::MAX_BYTES.min(room / 2));
-        room -= history.len();
+        let history = history.map(|history| history.write(History::MAX_BYTES.min(room / 2)));
+        // One that is not ours to write may still be there.
+        room = room.saturating_sub(history.as_ref().map_or(History::MAX_BYTES, String::len));
 
         let mut groups = report::write_groups(&self.cloud, plan);
         if groups.len() + MIN_REASONS_BYTES > room {
@@ -82,6 +83,8 @@ impl Contents {
         if self.reasons.len() > self.reasons_limit {
             self.reasons = self.reasons(plan);
         }
-        vec![(STATUS_KEY, status), (REASONS_KEY, self.reasons.clone()), (HISTORY_KEY, history), (GROUPS_KEY, groups)]
+        let mut keys = vec![(STATUS_KEY, status), (REASONS_KEY, self.reasons.clone()), (GROUPS_KEY, groups)];
+        keys.extend(history.map(|text| (HISTORY_KEY, text)));
+        keys
     }
 }

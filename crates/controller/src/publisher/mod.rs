@@ -39,8 +39,6 @@ pub struct PublisherOptions {
     pub events: Option<Events>,
     /// `None` for `--write-status-configmap=false`, which also silences the ConfigMap's events.
     pub status: Option<StatusWriter>,
-    /// What earlier processes recorded.
-    pub history: History,
 }
 
 pub struct Publisher {
@@ -54,7 +52,20 @@ pub struct Publisher {
 impl Publisher {
     /// Writes the status `Initializing`, and leaves the saved state as it is until it is told the memory.
     pub fn start(
+        options: PublisherOptions,
+        config: &Config,
+        provider: Arc<dyn Provider>,
+        monitor: Arc<Monitor>,
+        now: Time,
+    ) -> io::Result<Arc<Self>> {
+        Self::with_history(options, Some(History::default()), config, provider, monitor, now)
+    }
+
+    /// Like [`Self::start`], but goes on from what earlier processes recorded. `None` says that their history could not
+    /// be read, and it is then never written over.
+    pub fn with_history(
         mut options: PublisherOptions,
+        history: Option<History>,
         config: &Config,
         provider: Arc<dyn Provider>,
         monitor: Arc<Monitor>,
@@ -66,7 +77,6 @@ impl Publisher {
         }
         monitor.lead(&provider, options.events.clone());
         let inbox = Arc::new(Inbox::default());
-        let history = std::mem::take(&mut options.history);
         let renderer = Renderer::new(inbox.clone(), options.clone(), history, config.clone(), monitor.clone(), now);
         let (alive, renderer_alive) = watch::channel(());
         std::thread::Builder::new().name("publisher".to_owned()).spawn(move || {

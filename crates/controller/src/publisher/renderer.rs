@@ -32,6 +32,8 @@ pub(super) struct Renderer {
     /// By group id, as of that survey.
     usages: Vec<(Name, Usage)>,
     journal: Journal,
+    /// The stored history was read, so the journal's may take its place.
+    stores_history: bool,
     memory: Option<Memory>,
     /// When `memory` was copied.
     remembered: ClockReading,
@@ -85,7 +87,7 @@ impl Renderer {
     pub(super) fn new(
         inbox: Arc<Inbox>,
         options: PublisherOptions,
-        history: History,
+        history: Option<History>,
         config: Config,
         monitor: Arc<Monitor>,
         now: Time,
@@ -104,7 +106,8 @@ impl Renderer {
             plan: None,
             surveyed: None,
             usages: Vec::new(),
-            journal: Journal::new(history),
+            stores_history: history.is_some(),
+            journal: Journal::new(history.unwrap_or_default()),
             memory: None,
             remembered: ClockReading::new(now),
             causes: Causes::default(),
@@ -252,11 +255,11 @@ impl Renderer {
     }
 
     fn write_config_map(&mut self) {
-        let history = &mut self.journal.history;
-        let Some(writer) = &self.options.status else {
-            history.entries.clear();
-            return;
-        };
+        let mut history = Some(&mut self.journal.history);
+        if let Some(unstored) = history.take_if(|_| !self.stores_history || self.options.status.is_none()) {
+            unstored.entries.clear();
+        }
+        let Some(writer) = &self.options.status else { return };
         let mut keys = Vec::new();
         if let Some(plan) = &self.plan {
             keys = self.contents.render(plan, self.surveyed.unwrap_or(plan.time), history, self.options.status_format);

@@ -23,7 +23,8 @@ fn assert_reasons(found: &[(String, Value)], wanted: &[(&str, bool)]) {
 
 #[tokio::test]
 async fn a_pod_is_not_told_to_tolerate_a_group_that_is_too_small() {
-    let wanted = [("gpu: Insufficient cpu: wants 20, a new node offers 8", true), ("wants 20, a new node offers 4", false)];
+    let wanted =
+        [("gpu: Insufficient cpu: wants 20, a new node offers 8", true), ("wants 20, a new node offers 4", false)];
     assert_reasons(&reasons("pod/wide").await, &wanted);
 }
 
