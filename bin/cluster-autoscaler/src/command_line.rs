@@ -15,6 +15,9 @@ use crate::{
 };
 
 pub const NAME: &str = "cluster-autoscaler";
+/// What people try who know other tools. None is a value of any flag.
+const GUESSED_COMMANDS: [&str; 12] =
+    ["apply", "check", "delete", "describe", "diff", "drain", "get", "list", "plan", "preview", "show", "stop"];
 const STRAY_WORDS: &str = "stray words";
 
 const PROVIDER: &[&str] = &["cloud-provider", "cloud-config", "node-groups"];
@@ -94,14 +97,14 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
     // As with kubectl, flags may come before the command. A mistyped command must never start the controller.
     if let Some((at, word)) = first_word(&arguments) {
         // A word that follows a flag may be a value that its author meant for that flag, which upstream ignores.
-        let follows_flag = arguments[at - 1].to_string_lossy().starts_with('-');
+        let may_be_value = at > 1 && !GUESSED_COMMANDS.contains(&word.as_str());
         match closest(&word, commands.iter().map(String::as_str).chain(["help"])) {
             Some(command) if command == word => arguments[1..=at].rotate_right(1),
             Some(command) => {
                 let message = format!("there is no command '{word}'; did you mean '{command}'?");
                 return Err(definition.error(ErrorKind::InvalidSubcommand, message));
             }
-            None if follows_flag || word.trim().is_empty() => {}
+            None if may_be_value || word.trim().is_empty() => {}
             None => {
                 let message = format!("there is no command '{word}'; the commands are {}", commands.join(", "));
                 return Err(definition.error(ErrorKind::InvalidSubcommand, message));

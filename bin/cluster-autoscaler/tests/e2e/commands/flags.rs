@@ -48,6 +48,8 @@ async fn malformed_flags_exit_with_2() {
         ("plan --cloud-provider=externalgrpc", "there is no command 'plan'"),
         ("/cluster-autoscaler apply", "there is no command 'apply'"),
         ("--scan-interval 1s apply", "there is no command 'apply'"),
+        ("--cloud-provider=aws plan", "there is no command 'plan'"),
+        ("anything", "there is no command 'anything'"),
         ("explain service/web", "write pod/NAME"),
         ("pause --for=0s", "more than zero"),
         ("pause --for=tomorrow", "write a number and a unit"),
@@ -66,6 +68,7 @@ async fn flags_that_cannot_be_obeyed_exit_with_255() {
         // These get as far as the controller.
         ("./cluster-autoscaler --v=4", "--cloud-provider is missing"),
         ("--leader-elect false --skip-nodes-with-local-storage no", "--cloud-provider is missing"),
+        ("--nodes 1:5:a 1:5:b", "--cloud-provider is missing"),
         ("--max-retirement-parallelism=0", "at least 1"),
         ("--cloud-provider=gce", "choose aws, clusterapi"),
         ("--cloud-provider=azure", "Any other cloud needs Cluster API"),
