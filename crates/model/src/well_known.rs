@@ -59,6 +59,8 @@ pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
 pub const POD_SOURCE: &str = "kubernetes.io/config.source";
 /// Written with the deletion taint: `true` if the autoscaler also cordoned the node, `false` if it did not.
 pub const CORDONED: &str = "cluster-autoscaler.kubernetes.io/cordoned";
+/// On a node in removal: it goes because it is retired, outdated or expired, and not because it is unneeded.
+pub const RETIRING: &str = "cluster-autoscaler.kubernetes.io/retiring";
 /// On a node in removal: the Deployments that were restarted to move its pods, as JSON.
 pub const RESTARTS: &str = "cluster-autoscaler.kubernetes.io/restarts";
 /// Written just before the cloud is asked to delete the machine. The value is Unix seconds.

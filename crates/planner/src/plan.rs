@@ -321,6 +321,10 @@ pub enum RemovalCause {
 }
 
 impl RemovalCause {
+    pub fn is_retirement(self) -> bool {
+        matches!(self, Self::Retired | Self::Outdated | Self::Expired)
+    }
+
     /// Whether the node goes as part of a replacement, whose nodes are drained one after another.
     pub fn is_replacement(self) -> bool {
         !matches!(self, Self::Empty | Self::Underutilized | Self::Unready)

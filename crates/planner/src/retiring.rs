@@ -74,6 +74,10 @@ pub enum Hold {
     BoughtInVain {
         until: Time,
     },
+    /// A node was bought for it before, and then its drain failed or something came to protect it.
+    FailedBefore {
+        until: Time,
+    },
     /// Its group's template has only just changed, and may yet be changed back.
     TemplateIsNew {
         until: Time,

@@ -18,6 +18,7 @@ pub(super) async fn taint(drainer: Drainer<'_>, removal: &Removal) -> Result<(),
     let edit = |node: &mut Node| {
         if node.uid == removal.uid {
             marks::taint_for_deletion(node, cordon, now);
+            marks::set_retiring(node, removal.cause.is_retirement());
         }
     };
     match with_retries(|| drainer.cluster.edit_node(&removal.node, &edit)).await {

@@ -55,6 +55,11 @@ impl RemovalAllowance {
         self.totals.add(&Totals::of(view, view.nodes[candidate.node].node), -1);
         Ok(())
     }
+
+    /// For a node that a new machine makes up for, so that only its Jobs count.
+    pub(crate) fn take_replaced(&mut self, view: &View, candidate: &Candidate) -> Result<(), Stay> {
+        count_jobs(&mut self.jobs, view, candidate.node)
+    }
 }
 
 fn count_jobs(jobs: &mut JobEvictions, view: &View, node: NodeIdx) -> Result<(), Stay> {

@@ -1,6 +1,6 @@
 //! The tests of a node that need no simulation.
 
-use model::well_known::CORDONED;
+use model::well_known::{CORDONED, RETIRING};
 
 use super::{
     blockers::{Blockers, DrainNeeds},
@@ -78,6 +78,10 @@ impl<'s, 'a> Screen<'s, 'a> {
     fn test_for_removal(&mut self, index: NodeIdx) -> Result<Candidate, Stay> {
         let node = &self.view.nodes[index];
         let group = check_node(self.view, node)?;
+        // Only a retirement may resume such a drain, since it may have been undone while no process was running.
+        if is_resumed(node) && node.node.annotations.get(RETIRING).is_some() {
+            return Err(Stay::NoLongerRetired);
+        }
         let Measured { utilization, threshold } =
             utilization::measure(self.view, &self.allocations, node.node, &self.view.groups[group]);
         if utilization.ratio > threshold && !is_resumed(node) {

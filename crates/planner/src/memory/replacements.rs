@@ -12,9 +12,9 @@ use super::{
     ClusterTime,
     format::{saved_as_array, saved_structs},
 };
-use crate::{RemovalCause, Replacement, ReplacementStatus, RetirementCause, ScaleUpCause};
+use crate::{RemovalCause, Replacement, ReplacementStatus, RetirementCause, ScaleUpCause, Stay};
 
-/// How long nothing is bought for a group's retirements after one was in vain. It triples with each further one.
+/// How long a group or a node rests after a purchase for a retirement was in vain. It triples with each further one.
 const FIRST_REST: Duration = Duration::from_secs(3 * 60);
 const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
@@ -31,12 +31,14 @@ saved_structs! {
         templates: BTreeMap<Name, KnownTemplate>,
         /// By group, until one of its retirements succeeds.
         rests: BTreeMap<Name, Rest>,
+        /// By node, for as long as it is due.
+        node_rests: BTreeMap<Name, Rest>,
     }
 
     /// What a group's nodes are meant to be like.
     pub(crate) struct KnownTemplate {
         fingerprint: u32,
-        /// When it was first seen. A node that has joined since is as good as the group can make one.
+        /// When it was first seen. A node that has been ordered since is as good as the group can make one.
         since: ClusterTime,
         /// The labels, taints and resources in which the newest such node differs from it too.
         unkept: BTreeSet<Name>,
@@ -112,10 +114,25 @@ impl ReplacementMemory {
         self.active = Some(ActiveReplacement { replacement, cause, begun: now, draining: false });
     }
 
-    pub(crate) fn note_bought_in_vain(&mut self, group: &Name, now: Time) {
-        let rest = self.rests.entry(group.clone()).or_default();
-        rest.until = now + FIRST_REST.saturating_mul(3u32.saturating_pow(rest.failures)).min(LONGEST_REST);
-        rest.failures = rest.failures.saturating_add(1);
+    /// A retirement could not go on for this reason. If its new machines do not hold the pods, their groups rest.
+    /// Anything else is a trouble of the old nodes, which must not hold up their siblings.
+    pub(crate) fn note_bought_in_vain(&mut self, replacement: &Replacement, why: &Stay, now: Time) {
+        if matches!(why, Stay::NoPlace { .. }) {
+            for (group, _) in &replacement.buy {
+                self.rests.entry(group.clone()).or_default().lengthen(now);
+            }
+        } else if !replacement.buy.is_empty() {
+            for node in &replacement.nodes {
+                self.node_rests.entry(node.clone()).or_default().lengthen(now);
+            }
+        }
+    }
+}
+
+impl Rest {
+    fn lengthen(&mut self, now: Time) {
+        self.until = now + FIRST_REST.saturating_mul(3u32.saturating_pow(self.failures)).min(LONGEST_REST);
+        self.failures = self.failures.saturating_add(1);
     }
 }
 

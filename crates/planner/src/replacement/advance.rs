@@ -93,11 +93,9 @@ fn follow(
                 obstacle = Some(stay);
                 ReplacementStage::Buying
             }
-            Err(_) => {
+            Err(stay) => {
                 if is_retirement {
-                    for (group, _) in &active.replacement.buy {
-                        replacing.memory.note_bought_in_vain(group, view.now);
-                    }
+                    replacing.memory.note_bought_in_vain(&active.replacement, &stay, view.now);
                 }
                 ReplacementStage::Abandoned
             }
@@ -157,11 +155,12 @@ fn next_step(view: &View, active: &ActiveReplacement, parts: &Parts, due: &[DueN
     if parts.old_nodes.is_empty() {
         return Step::Finish;
     }
-    if !is_cause_on || view.pause().is_some() {
-        return Step::Abandon;
-    }
+    // Whether a drain that has begun goes on is for its own checks to say.
     if old_nodes().any(|node| view.is_in_removal(node.node)) {
         return Step::FollowDrain;
+    }
+    if !is_cause_on || view.pause().is_some() {
+        return Step::Abandon;
     }
     if !active.draining && new_groups().any(|group| group.last_failure() >= Some(active.begun)) {
         return Step::AbandonForFailedPurchase;

@@ -53,11 +53,15 @@ pub fn hold(hold: &Hold) -> Why {
         ))
         .fix("raise the group's maximum by one"),
         Hold::CannotGrow { why } => skip(why).about("a new node has to come first, but its group cannot grow"),
-        Hold::Queued => Why::new("other purchases or removals come first"),
+        Hold::Queued => Why::new("other purchases, removals or due nodes come first"),
         Hold::BoughtInVain { until } => Why::new(format!(
             "the last node that was bought for a retirement was of no use, so none is bought until {}",
             moment(*until)
         )),
+        Hold::FailedBefore { until } => {
+            Why::new(format!("its last replacement could not be finished, so the next waits until {}", moment(*until)))
+                .fix("see `cluster-autoscaler history` for the cause")
+        }
         Hold::TemplateIsNew { until } => {
             Why::new(format!("its group's template has to stay as it is until {}", moment(*until)))
         }
@@ -69,7 +73,9 @@ pub(crate) fn is_stuck(node: &Retiring) -> bool {
     match &node.hold {
         Some(Hold::Kept { why: Stay::Paused { .. } | Stay::Receives { .. } | Stay::Starting }) => false,
         Some(Hold::CannotGrow { why: Skip::AwaitingCloud }) => false,
-        Some(Hold::Kept { .. } | Hold::CannotGrow { .. } | Hold::BoughtInVain { .. }) => true,
+        Some(Hold::Kept { .. } | Hold::CannotGrow { .. } | Hold::BoughtInVain { .. } | Hold::FailedBefore { .. }) => {
+            true
+        }
         Some(Hold::Waits { .. } | Hold::Queued | Hold::TemplateIsNew { .. }) | None => false,
     }
 }

@@ -208,3 +208,60 @@ fn new_nodes_that_cannot_take_the_pods_are_not_bought_without_end() {
     assert!(has_node(&run, &nodes[0]) && (1..=4).contains(&bought(&run)), "{}", run.account());
     assert_eq!(run.judge().tally.get("evictions"), 0);
 }
+
+#[test]
+fn undoing_it_while_no_controller_runs_saves_the_node_too() {
+    let (mut world, nodes) = three_nodes(0, 4, large_pods());
+    retire(&mut world, &nodes[0], true);
+    let mut run = Run::new(world);
+    run.until("it is tainted", |run| run.world().cluster().nodes[&nodes[0]].has_deletion_taint());
+    run.world().kill_controller();
+    retire(&mut run.world(), &nodes[0], false);
+    run.settle();
+    assert_eq!((has_node(&run, &nodes[0]), run.judge().tally.get("evictions")), (true, 0), "{}", run.account());
+}
+
+#[test]
+fn room_on_nodes_that_are_due_too_counts_only_if_the_group_cannot_grow() {
+    for (max, buy) in [(9, vec![("a".into(), 1)]), (3, vec![])] {
+        let (mut world, nodes) = three_nodes(0, max, app("web", 3, 1900));
+        for node in &nodes {
+            retire(&mut world, node, true);
+        }
+        assert_eq!(first_plan(&world).retirement.unwrap().status.replacement.buy, buy);
+    }
+}
+
+#[test]
+fn a_node_that_was_on_order_when_the_template_changed_does_not_cancel_the_rollout() {
+    let (mut world, _) = three_nodes(0, 9, large_pods());
+    world.config.retirement.replace_outdated = true;
+    world.deploy(app("late", 1, 3000));
+    let mut run = Run::new(world);
+    run.until("a machine is on order", |run| run.world().machines().len() == 4);
+    {
+        let mut world = run.world();
+        let pool = world.pool_mut("a").unwrap();
+        pool.described.template.as_mut().unwrap().labels.insert("image", "2");
+    }
+    run.until("it has joined with the old image", |run| run.pending_pods() == 0);
+    run.world().pool_mut("a").unwrap().real.template.labels.insert("image", "2");
+    run.pass(seconds(3600));
+    assert!(run.world().cluster().nodes.values().all(|node| node.labels.get("image") == Some("2")));
+}
+
+#[test]
+fn many_nodes_that_cannot_go_do_not_hide_one_that_can() {
+    let mut world = world(0, [Pool::new(Group { max: 21, ..group("a", "a", 4) })], [app("web", 20, 3000)]);
+    let mut nodes: Vec<Name> = (0..20).map(|pod| add_node(&mut world, "a", &[&format!("web-{pod}")])).collect();
+    // The last is the youngest. It has no room for a pod of `web`, and any other node has room for its own.
+    world.deploy(app("small", 3, 900));
+    nodes.push(add_node(&mut world, "a", &["small-0", "small-1", "small-2"]));
+    world.change_node(&nodes[20], |node| node.created = node.created + seconds(60));
+    for node in &nodes {
+        retire(&mut world, node, true);
+    }
+    let mut run = Run::new(world);
+    run.until("the last node is drained", |run| run.judge().tally.get("retired nodes removed") == 1);
+    assert!(!has_node(&run, &nodes[20]));
+}

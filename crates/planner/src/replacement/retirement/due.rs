@@ -77,7 +77,7 @@ pub(in crate::replacement) fn due_nodes(view: &View, memory: &mut ReplacementMem
         } else if let Some(standard) = node.group.and_then(|group| standards[group].as_ref())
             && let Some(difference) = standard.what_outdates(node.node)
         {
-            template_settles = Some(standard.since() + view.config.scale_down.unneeded_time);
+            template_settles = Some(standard.settles(view));
             Due::Outdated { difference }
         } else if let Some(since) = node.group.and_then(|group| rules[group].expired_since(node.node, view.now)) {
             Due::Expired { since }
@@ -86,6 +86,7 @@ pub(in crate::replacement) fn due_nodes(view: &View, memory: &mut ReplacementMem
         };
         due.push(DueNode { node: index, why, template_settles });
     }
+    memory.node_rests.retain(|name, _| due.iter().any(|due| view.nodes[due.node].node.name == *name));
     due.sort_by_key(|due| {
         let node = view.nodes[due.node].node;
         (!node.has_deletion_taint(), due.why.cause(), node.created)

@@ -1,6 +1,6 @@
 //! What has to be bought before some nodes can go.
 //!
-//! Nothing, if their pods fit on the other nodes and their groups stay above their minimums. Otherwise one machine of
+//! Nothing, if their pods fit on nodes that stay and their groups stay above their minimums. Otherwise one machine of
 //! its own group for a node, since that is what its operator chose for these pods. Other groups come last.
 
 use simulator::{PodId, Simulator};
@@ -19,9 +19,29 @@ use crate::{
 const MAX_FREE_PURCHASES: usize = 3;
 
 /// The group of each machine to buy. It leaves the simulator as it was.
+///
+/// Pods that move to a node that is `due` too would have to move again, so that room counts only if their own group
+/// cannot do without it.
 pub(super) fn needed(
     disruption: &mut Disruption,
     old: &[Candidate],
+    due: &[NodeIdx],
+    cause: RetirementCause,
+) -> Result<Vec<GroupIdx>, Hold> {
+    let due_later: Vec<NodeIdx> = due.iter().copied().filter(|node| old.iter().all(|old| old.node != *node)).collect();
+    if !due_later.is_empty()
+        && let Ok(machines) = needed_without(disruption, old, &due_later, cause)
+    {
+        return Ok(machines);
+    }
+    needed_without(disruption, old, &[], cause)
+}
+
+/// Other groups are looked at only if no node is `shunned`.
+fn needed_without(
+    disruption: &mut Disruption,
+    old: &[Candidate],
+    shunned: &[NodeIdx],
     cause: RetirementCause,
 ) -> Result<Vec<GroupIdx>, Hold> {
     let view = disruption.view;
@@ -30,12 +50,16 @@ pub(super) fn needed(
     // The groups of the nodes that have no successor yet.
     let mut unmatched = Vec::new();
     for candidate in old {
-        if removable.take(view, candidate).is_ok() {
-            unmatched.push(candidate.group);
-        } else if let Some(why) = order.allowance.refusal(view, candidate.group) {
-            return Err(Hold::CannotGrow { why });
-        } else {
-            order.add(view, candidate.group);
+        match removable.take(view, candidate) {
+            Ok(()) => unmatched.push(candidate.group),
+            Err(Stay::MinSize { .. } | Stay::BelowLimit { .. }) => {
+                removable.take_replaced(view, candidate).map_err(|why| Hold::Kept { why })?;
+                if let Some(why) = order.allowance.refusal(view, candidate.group) {
+                    return Err(Hold::CannotGrow { why });
+                }
+                order.add(view, candidate.group);
+            }
+            Err(why) => return Err(Hold::Kept { why }),
         }
     }
 
@@ -43,6 +67,9 @@ pub(super) fn needed(
     let mut free_purchases = 0;
     loop {
         let mark = sim.mark();
+        for node in shunned {
+            sim.doom(node.in_sim());
+        }
         order.machines.sort_unstable();
         for group in &order.machines {
             sim.add_node(group.shape(), NEW);
@@ -58,7 +85,8 @@ pub(super) fn needed(
         let closed = unmatched.iter().find_map(|group| order.allowance.refusal(view, *group));
         if let Some(position) = own {
             more.push(unmatched.swap_remove(position));
-        } else if free_purchases < MAX_FREE_PURCHASES
+        } else if shunned.is_empty()
+            && free_purchases < MAX_FREE_PURCHASES
             && closed.as_ref().is_none_or(|why| may_look_elsewhere(why, cause))
         {
             free_purchases += 1;

@@ -23,8 +23,8 @@ use crate::{
     world::NEW,
 };
 
-/// How many nodes of one group may be simulated in vain before the search passes over the rest.
-const FAILED_TRIALS_PER_GROUP: u32 = 16;
+/// A group's due nodes are simulated in sets of this many: the first set in every search, and the others in turn.
+const TRIALS_PER_SET: usize = 16;
 
 /// The nodes that are replaced together.
 struct Batch {
@@ -45,7 +45,8 @@ pub(super) fn serve(
 ) {
     let view = disruption.view;
     let mut screen = Screen::new(view);
-    let mut picker = Picker { is_free: replacing.status.is_none(), batch: None, failed_trials: BTreeMap::new() };
+    let all_due = due.iter().map(|due| due.node).collect();
+    let mut picker = Picker { is_free: replacing.status.is_none(), all_due, batch: None, passed_over: BTreeMap::new() };
     for due in due {
         let node = &view.nodes[due.node];
         let active = replacing.memory.active.as_ref();
@@ -71,8 +72,10 @@ pub(super) fn serve(
 struct Picker {
     /// No other replacement is under way.
     is_free: bool,
+    all_due: Vec<NodeIdx>,
     batch: Option<Batch>,
-    failed_trials: BTreeMap<GroupIdx, u32>,
+    /// By group, how many nodes have been simulated in vain or left for a later search.
+    passed_over: BTreeMap<GroupIdx, usize>,
 }
 
 impl Picker {
@@ -93,25 +96,37 @@ impl Picker {
             check_time(view, memory, due, &candidate, taken.len() + 1)?;
         }
 
-        let failed_trials = self.failed_trials.entry(candidate.group).or_default();
+        let passed_over = self.passed_over.entry(candidate.group).or_default();
         let has_room = taken.len() < view.config.retirement.max_parallelism.max(1) as usize
             && self.batch.as_ref().is_none_or(|batch| batch.cause == cause);
-        if !self.is_free || !has_room || !disruption.pacing.is_idle() || *failed_trials >= FAILED_TRIALS_PER_GROUP {
+        if !self.is_free || !has_room || !disruption.pacing.is_idle() {
+            return Err(Hold::Queued);
+        }
+        if !has_its_turn(view, candidate.group, *passed_over) {
+            *passed_over += 1;
             return Err(Hold::Queued);
         }
 
         let mut old = taken.to_vec();
         old.push(candidate);
-        let trial = machines::needed(disruption, &old, cause).and_then(|machines| {
+        let trial = machines::needed(disruption, &old, &self.all_due, cause).and_then(|machines| {
             for &group in &machines {
                 check_purchase(view, growth, memory, group)?;
             }
             Ok(machines)
         });
-        let machines = trial.inspect_err(|_| *failed_trials += 1)?;
+        let machines = trial.inspect_err(|_| *passed_over += 1)?;
         self.batch = Some(Batch { cause, old, machines });
         Ok(())
     }
+}
+
+/// Whether this search simulates the group's due node at that position.
+fn has_its_turn(view: &View, group: GroupIdx, position: usize) -> bool {
+    let sets = view.groups[group].members.len().div_ceil(TRIALS_PER_SET).max(1) as u64;
+    let scan = view.now.seconds().unsigned_abs() / view.config.scan_interval.as_secs().max(1);
+    let set = (position / TRIALS_PER_SET) as u64;
+    set == 0 || set == scan % sets
 }
 
 /// What holds a node that nothing protects.
@@ -142,6 +157,11 @@ fn check_time(
         && view.now < until
     {
         return Err(Hold::TemplateIsNew { until });
+    }
+    if let Some(rest) = memory.node_rests.get(&view.nodes[due.node].node.name)
+        && view.now < rest.until
+    {
+        return Err(Hold::FailedBefore { until: rest.until });
     }
     let config = &view.config.retirement;
     if let Some(why) = pace_wait(view, memory, &config.hours, config.max_nodes_per_hour, count) {

@@ -1,7 +1,7 @@
 //! Tells the nodes that no longer match their group's template.
 //!
 //! A template may promise what no node will ever have, and replacing nodes for that would never end. Two rules prevent
-//! it. A node that joined after the template was first seen is never outdated. And what the newest such node lacks too
+//! it. A node that was ordered after the template was first seen is never outdated. And what the newest such node lacks too
 //! is not held against the older ones.
 
 use model::{
@@ -24,6 +24,8 @@ const SAME_SIZE_SHARE: f64 = 0.8;
 pub(super) struct Standard {
     wanted: Wanted,
     known: KnownTemplate,
+    /// A node that joins up to then may have been ordered under the template before.
+    earlier_orders_end: Time,
 }
 
 /// The parts of the provider's template, with `--node-groups` laid over it, that tell one make of node from another.
@@ -53,30 +55,29 @@ impl Standard {
             *known = first_sight;
         }
 
+        let earlier_orders_end =
+            known.since.0 + group.group.options.provision_time.unwrap_or(view.config.nodes.provision_time);
         let members = group.members.iter().map(|member| &view.nodes[*member]);
         let started = members.filter(|member| member.state == NodeState::Ready).map(|member| member.node);
         if let Some(newest) = started.max_by_key(|node| node.created)
-            && is_made_since(newest, known)
+            && newest.created > earlier_orders_end
         {
             known.unkept = wanted.differences(newest).iter().map(|difference| name_of(difference).clone()).collect();
         }
-        Some(Self { wanted, known: known.clone() })
+        Some(Self { wanted, known: known.clone(), earlier_orders_end })
     }
 
-    pub(super) fn since(&self) -> Time {
-        self.known.since.0
+    /// When a rollout may begin: the template is trusted to stay, and the next node to join will be of its make.
+    pub(super) fn settles(&self, view: &View) -> Time {
+        self.earlier_orders_end.max(self.known.since.0 + view.config.scale_down.unneeded_time)
     }
 
     pub(super) fn what_outdates(&self, node: &Node) -> Option<Difference> {
-        if is_made_since(node, &self.known) {
+        if node.created > self.earlier_orders_end {
             return None;
         }
         self.wanted.differences(node).into_iter().find(|difference| !self.known.unkept.contains(name_of(difference)))
     }
-}
-
-fn is_made_since(node: &Node, known: &KnownTemplate) -> bool {
-    node.created > known.since.0
 }
 
 fn name_of(difference: &Difference) -> &Name {
