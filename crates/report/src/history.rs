@@ -15,6 +15,7 @@ use crate::{
 };
 
 const MAX_MESSAGE_BYTES: usize = 700;
+const REPEATS_ARE_FOLDED_WITHIN: usize = 20;
 
 pub(crate) const PURCHASE: &str = "purchase";
 pub(crate) const REMOVAL: &str = "removal";
@@ -41,6 +42,16 @@ pub struct Entry {
     /// Per hour. A replacement has none, because its purchase and its removals have entries of their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price_change: Option<f64>,
+    /// For a failure that has come again since `time`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repeats {
+    pub count: u32,
+    pub last: String,
 }
 
 impl Entry {
@@ -57,7 +68,14 @@ impl Entry {
         if let Some(change) = self.price_change {
             sentence += &format!("; {} per hour", signed_price(change));
         }
+        if let Some(Repeats { count, last }) = &self.repeats {
+            sentence += &format!("; again {}, last at {last}", words::counted(count, "time"));
+        }
         sentence
+    }
+
+    fn latest_time(&self) -> &str {
+        self.repeats.as_ref().map_or(&self.time, |repeats| &repeats.last)
     }
 }
 
@@ -97,8 +115,22 @@ impl History {
         lines.concat()
     }
 
+    /// A failure that is among the latest entries already is only counted, so that a bad night does not flush the rest.
+    pub(crate) fn add(&mut self, entry: Entry) {
+        let is_same = |earlier: &&mut Entry| {
+            earlier.kind == FAILURE && earlier.message == entry.message && earlier.group == entry.group
+        };
+        match self.entries.iter_mut().rev().take(REPEATS_ARE_FOLDED_WITHIN).find(is_same) {
+            Some(earlier) => {
+                let count = earlier.repeats.as_ref().map_or(0, |repeats| repeats.count).saturating_add(1);
+                earlier.repeats = Some(Repeats { count, last: entry.time });
+            }
+            None => self.entries.push_back(entry),
+        }
+    }
+
     pub fn keep_since(&mut self, start: Time) {
-        self.entries.retain(|entry| entry.time.parse().is_ok_and(|time: Time| time >= moment(start)));
+        self.entries.retain(|entry| entry.latest_time().parse().is_ok_and(|time: Time| time >= moment(start)));
     }
 
     /// The message of the last pause, unless its end is recorded too.

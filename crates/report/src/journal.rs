@@ -140,13 +140,13 @@ impl Journal {
             return None;
         }
         self.pause = words;
-        self.history.entries.push_back(entry);
+        self.history.add(entry);
         Some(event)
     }
 
     pub fn record_failure(&mut self, failure: &ScaleUpFailure, now: Time) {
         let entry = Entry::new(now, FAILURE, &events::of_failure(failure).message);
-        self.history.entries.push_back(Entry { group: Some(failure.group.clone()), ..entry });
+        self.history.add(Entry { group: Some(failure.group.clone()), ..entry });
     }
 
     /// The line for the log. It must be asked for before [`Self::record`], which forgets a drain that has ended.
@@ -184,6 +184,16 @@ impl Journal {
                     Entry::new(now, REMOVAL, &format!("removed node {node} of group {group}: {}{moved}", drain.cause));
                 Entry { price_change: Some(-drain.price), ..of_drain(removal, drain, entry) }
             }
+            // Most such deletions land, and nothing reports it when they do.
+            Happening::RemovalFailed { removal, cause: RemovalFailure::OutcomeUnknown(error) } => {
+                let drain = self.end_drain(removal);
+                let Removal { node, group, .. } = removal;
+                let message = format!(
+                    "asked to remove node {node} of group {group}: {}; the reply was lost: {error}",
+                    drain.cause
+                );
+                of_drain(removal, drain, Entry::new(now, REMOVAL, &message))
+            }
             Happening::RemovalFailed { removal, cause } => {
                 let drain = self.end_drain(removal);
                 let message = match cause {
@@ -202,7 +212,7 @@ impl Journal {
             }
             _ => return false,
         };
-        self.history.entries.push_back(entry);
+        self.history.add(entry);
         true
     }
 

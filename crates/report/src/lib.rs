@@ -27,7 +27,7 @@ pub use cost::{CostReport, Usage};
 pub use document::{to_json, to_yaml};
 pub use explain::{Explanation, Investigation, WorkloadKind, explain_node, explain_pod, explain_reservation};
 pub use happening::{Happening, RemovalFailure};
-pub use history::{Entry, History};
+pub use history::{Entry, History, Repeats};
 pub use journal::{Intentions, Journal};
 pub use metrics::{Gauges, Metrics, counter_family};
 use model::Snapshot;

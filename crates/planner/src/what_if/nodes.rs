@@ -5,10 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use model::{Name, ObjectKey, Pod, PodPolicy, SafeToEvict, well_known::SCALE_DOWN_DISABLED};
+use model::{
+    Name, ObjectKey, Pod, PodPolicy, SafeToEvict,
+    well_known::{DO_NOT_DISRUPT, RETIRE, SCALE_DOWN_DISABLED},
+};
 
 use super::Scenario;
-use crate::{Blocker, ConsolidationConfig, Plan, Stay, Staying};
+use crate::{Blocker, ConsolidationConfig, Plan, RetirementConfig, Stay, Staying, memory::ReplacementCause};
 
 /// The most obstacles that are lifted one after another for one node, and for one saving.
 const MAX_LIFTS: usize = 8;
@@ -42,6 +45,7 @@ enum Culprit {
     Budget(ObjectKey),
     Minimum(Option<Name>),
     CloudProtection(Option<Name>),
+    OptOut(Option<Name>),
     Annotation(Name),
     Threshold,
     ClusterLimit,
@@ -92,9 +96,10 @@ impl Scenario {
         let mut savings: Vec<Saving> =
             dearest_first.iter().take(OBSTACLES_TRIED).filter_map(|held| self.saving(plan, &held.nodes)).collect();
         if self.config.consolidation.is_none() {
-            let mut trial = self.clone();
+            let mut trial = self.without_retirements();
+            let before = trial.plan();
             trial.config.consolidation = Some(ConsolidationConfig::default());
-            savings.extend(saving_between(plan, &trial.plan(), Vec::new()));
+            savings.extend(saving_between(&before, &trial.plan(), Vec::new()));
         }
         savings.sort_by(|a, b| b.per_hour.total_cmp(&a.per_hour));
         savings
@@ -134,6 +139,7 @@ impl Scenario {
             Stay::Protected => Culprit::CloudProtection(staying.group.clone()),
             Stay::DisabledByAnnotation => Culprit::Annotation(staying.node.clone()),
             Stay::Utilized { .. } => Culprit::Threshold,
+            Stay::GroupOptsOut => Culprit::OptOut(staying.group.clone()),
             Stay::BelowLimit { .. } => Culprit::ClusterLimit,
             Stay::ScaleDownOff | Stay::UnreadyRemovalOff => Culprit::Flag,
             _ => return None,
@@ -145,11 +151,26 @@ impl Scenario {
     fn with_only_these_removable(&self, plan: &Plan, nodes: &BTreeSet<&str>) -> Self {
         let unneeded = plan.removals.iter().filter(|removal| !removal.cause.is_replacement());
         let unneeded: BTreeSet<&Name> = unneeded.map(|removal| &removal.node).collect();
-        let mut copy = self.clone();
+        let mut copy = self.without_retirements();
         for (name, node) in Arc::make_mut(&mut copy.snapshot.cluster.nodes) {
             if !nodes.contains(&**name) && !unneeded.contains(name) {
                 Arc::make_mut(node).annotations.insert(SCALE_DOWN_DISABLED, "true");
             }
+        }
+        copy
+    }
+
+    /// A plan holds one replacement, and a retirement would take it from consolidation.
+    fn without_retirements(&self) -> Self {
+        let mut copy = self.clone();
+        copy.config.retirement = RetirementConfig::default();
+        for spec in &mut copy.config.groups {
+            spec.max_node_age = None;
+            spec.replace_outdated = None;
+        }
+        copy.memory.replacements.active.take_if(|active| active.cause != ReplacementCause::Cheaper);
+        for node in Arc::make_mut(&mut copy.snapshot.cluster.nodes).values_mut().filter(|node| node.is_retired()) {
+            Arc::make_mut(node).annotations.retain(|key, _| key != RETIRE);
         }
         copy
     }
@@ -168,7 +189,9 @@ impl Scenario {
             }),
             Stay::DisabledByAnnotation => {
                 if let Some(node) = Arc::make_mut(&mut self.snapshot.cluster.nodes).get_mut(&staying.node) {
-                    Arc::make_mut(node).annotations.retain(|key, _| key != SCALE_DOWN_DISABLED);
+                    Arc::make_mut(node)
+                        .annotations
+                        .retain(|key, _| ![SCALE_DOWN_DISABLED, DO_NOT_DISRUPT].contains(&key));
                 }
             }
             Stay::BelowLimit { .. } => {
@@ -182,6 +205,11 @@ impl Scenario {
                 group.options.utilization_threshold = Some(1.0);
                 group.options.gpu_utilization_threshold = Some(1.0);
             }),
+            Stay::GroupOptsOut => {
+                for spec in self.config.groups.iter_mut().filter(|spec| &*spec.id == group) {
+                    spec.consolidate = None;
+                }
+            }
             Stay::Blocked { pod, blocker } => return self.lift_blocker(&staying.node, pod, blocker),
             _ => return false,
         }
@@ -191,8 +219,12 @@ impl Scenario {
     fn lift_blocker(&mut self, node: &Name, pod: &ObjectKey, blocker: &Blocker) -> bool {
         match blocker {
             Blocker::NotSafeToEvict => self.change_policy(node, pod, |policy| policy.safe_to_evict = None),
+            Blocker::DoNotDisrupt { .. } => self.change_policy(node, pod, |policy| policy.do_not_disrupt = None),
             Blocker::LocalStorage { .. } => self.change_policy(node, pod, |policy| policy.local_volume = None),
-            Blocker::NotReplicated | Blocker::SystemPod { .. } => {
+            Blocker::NotReplicated
+            | Blocker::SystemPod { .. }
+            | Blocker::RunningJob { .. }
+            | Blocker::JobWouldFail { .. } => {
                 self.change_policy(node, pod, |policy| policy.safe_to_evict = Some(SafeToEvict::Yes));
             }
             Blocker::ControllerNotFound { .. } => self.change_policy(node, pod, |policy| {

@@ -188,7 +188,10 @@ impl From<Saving> for PossibleSaving {
             });
         }
         if reasons.is_empty() {
-            reasons.push(Why::new("cheaper nodes would hold the same pods").fix("set --consolidation"));
+            reasons.push(
+                Why::new("cheaper nodes would hold the same pods, and more replacements may follow this first")
+                    .fix("set --consolidation"),
+            );
         }
         Self { saving: rounded(per_hour), nodes, obstacles: reasons }
     }

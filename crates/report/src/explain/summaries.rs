@@ -97,7 +97,7 @@ impl Investigation<'_> {
         let group = plan.groups.iter().find(|group| &*group.id == id)?;
         let mut reasons = Vec::new();
         let growth = plan.scale_ups.iter().filter(|step| step.group == group.id);
-        reasons.extend(growth.map(|step| Why::new(format!("it grows: {}", words::scale_up(step)))));
+        reasons.extend(growth.map(|step| Why::new(format!("it would grow: {}", words::scale_up(step)))));
         reasons.extend(group.skip.iter().map(|skip| words::skip(skip).about("it cannot grow")));
         reasons.extend(group.futility.iter().map(|it| words::futile(it.until, &it.cause).about("for some pods")));
         if let Some(class) = plan.unschedulable.iter().find(|class| class.reasons.iter().any(|it| it.group == group.id))
@@ -119,7 +119,7 @@ impl Investigation<'_> {
         let retiring = super::retirements(&self.plan);
         let mut by_fate: BTreeMap<String, Vec<&Name>> = BTreeMap::new();
         for due in self.plan.retiring.iter().filter(|due| due.group.as_ref() == Some(&group.id)) {
-            let fate = due.hold.as_ref().map_or("being replaced".to_owned(), |hold| {
+            let fate = due.hold.as_ref().map_or("next to be replaced".to_owned(), |hold| {
                 format!("waiting to be replaced: {}", words::hold(hold).cause)
             });
             by_fate.entry(fate).or_default().push(&due.node);
@@ -148,6 +148,7 @@ fn facts_of(group: &GroupStatus) -> Vec<String> {
         format!("Ready: {}. On order: {}.", group.counts.ready, group.on_order),
         format!("A node costs {about}{} per hour.", words::price(group.price)),
     ];
+    facts.push("Waiting times and hours are left out here; explaining a node shows them.".to_owned());
     if let Some(template) = &group.template {
         let source = match template.source {
             TemplateSource::Configuration => "--node-groups",

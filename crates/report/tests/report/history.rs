@@ -1,7 +1,7 @@
 //! What is recorded of each step, and how that is stored.
 
-use model::Pause;
-use report::{Happening, History, Intentions, Journal, Style};
+use model::{Failure, Pause};
+use report::{Happening, History, Intentions, Journal, RemovalFailure, Style};
 
 use crate::sample::{NOW, small};
 
@@ -48,4 +48,24 @@ fn a_pause_is_recorded_once_however_often_the_process_restarts() {
     assert!(journal.follow_pause(Some(&Pause { by: "alice".into(), ..Pause::default() }), NOW).is_none());
     assert_eq!(journal.follow_pause(None, NOW).unwrap().reason, "Resumed");
     assert!(Journal::new(journal.history).follow_pause(None, NOW).is_none());
+}
+
+#[test]
+fn a_failure_that_keeps_coming_takes_one_entry() {
+    let mut journal = Journal::new(History::parse(VERSION_1));
+    let scale_up = small().plan.scale_ups[0].clone();
+    let failed = Happening::IncreaseFailed { scale_up, failure: Failure::default(), unknown: false };
+    for _ in 0..1000 {
+        journal.record(&failed, NOW);
+    }
+    assert_eq!(journal.history.entries.len(), 4);
+    assert!(journal.history.text(Style::default()).contains("again 999 times"));
+}
+
+#[test]
+fn a_node_that_went_after_a_lost_reply_is_known_to_have_been_removed() {
+    let mut journal = Journal::default();
+    let cause = RemovalFailure::OutcomeUnknown("timed out".into());
+    journal.record(&Happening::RemovalFailed { removal: small().plan.removals[0].clone(), cause }, NOW);
+    assert!(journal.history.explain_gone_node("old-7").unwrap().verdict.starts_with("was removed at"));
 }

@@ -8,7 +8,11 @@ const CLUSTER: &str = "-f ROOT/bin/cluster-autoscaler/tests/e2e/commands/obstacl
 
 /// Each reason's cause, and its fix or `null`.
 async fn reasons(subject: &str) -> Vec<(String, Value)> {
-    let explanation = json(&format!("explain {subject} {CLUSTER}")).await;
+    reasons_in(subject, CLUSTER).await
+}
+
+async fn reasons_in(subject: &str, files: &str) -> Vec<(String, Value)> {
+    let explanation = json(&format!("explain {subject} {files}")).await;
     let reasons = explanation["reasons"].as_array().unwrap().iter();
     reasons.map(|why| (why["cause"].as_str().unwrap().to_owned(), why["remedy"].clone())).collect()
 }
@@ -39,8 +43,22 @@ async fn the_nearest_group_comes_first_with_all_that_is_in_its_way() {
 #[tokio::test]
 async fn under_consolidation_it_is_the_volume_that_keeps_a_busy_node() {
     assert_reasons(&reasons("node/busy --consolidation").await, &[("shop/cache", true)]);
-    // Without it the pod has nowhere to go, so neither the threshold nor the volume is worth changing.
-    assert_reasons(&reasons("node/busy").await, &[("threshold", false), ("shop/cache", false), ("besides", false)]);
+    assert_reasons(&reasons("node/busy").await, &[("threshold", true), ("besides: pod shop/cache-0", true)]);
+}
+
+#[tokio::test]
+async fn no_fix_is_offered_where_the_pod_would_have_nowhere_to_go() {
+    let folder = tempfile::tempdir().unwrap();
+    let cordoned = folder.path().join("cordoned.yaml");
+    let text = "
+apiVersion: v1
+kind: Node
+metadata: {name: pinned, labels: {pool: steady}}
+spec: {unschedulable: true}
+status: {allocatable: {cpu: 4, memory: 16Gi}}";
+    std::fs::write(&cordoned, text).unwrap();
+    let found = reasons_in("node/busy", &format!("{CLUSTER} -f {}", cordoned.display())).await;
+    assert_reasons(&found, &[("threshold", false), ("local storage", false), ("shop/cache-0", false)]);
 }
 
 #[tokio::test]
@@ -63,7 +81,8 @@ async fn cost_adds_up_and_ranks_what_keeps_money_from_being_saved() {
         fields(&cost["namespaces"], &sums),
         ["bank 1.0 0.25 0.75", "shop 1.0 0.75 0.25", "(no workload) 0.5 0.0 0.5"]
     );
-    assert_eq!(fields(&cost["savings"], &["saving", "nodes"]), [r#"1.0 ["pinned"]"#, r#"0.5 ["spare"]"#]);
+    let savings = [r#"1.0 ["pinned"]"#, r#"1.0 ["busy"]"#, r#"0.5 ["spare"]"#];
+    assert_eq!(fields(&cost["savings"], &["saving", "nodes"]), savings);
     assert!(cost["savings"][0]["obstacles"].to_string().contains("bank/ledger-0"), "{cost:#}");
     assert!(output(&format!("cost {CLUSTER}")).await.contains("group reserve has a minimum of 1 node"));
 }
@@ -84,4 +103,18 @@ async fn the_spot_recipe_prefers_spot_and_falls_back() {
     let sold_out = json(&format!("{line} --nodes=0:0:spot")).await;
     assert_eq!(purchases(&sold_out), ["on-demand 0 7"]);
     assert!(fields(&sold_out["unschedulable"], &["pod"]).iter().all(|pod| pod.starts_with("default/web-")));
+}
+
+#[tokio::test]
+async fn cost_names_what_karpenters_annotation_keeps() {
+    let folder = tempfile::tempdir().unwrap();
+    let more = folder.path().join("more.yaml");
+    let text = "
+apiVersion: v1
+kind: Node
+metadata: {name: kept, labels: {pool: steady}, annotations: {karpenter.sh/do-not-disrupt: 'true'}}
+status: {allocatable: {cpu: 4, memory: 16Gi}}";
+    std::fs::write(&more, text).unwrap();
+    let cost = json(&format!("cost {CLUSTER} -f {}", more.display())).await;
+    assert!(fields(&cost["savings"], &["saving", "nodes"]).contains(&r#"1.0 ["kept"]"#.to_owned()), "{cost:#}");
 }
