@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use model::{Cloud, Failure, Name, Node};
 use planner::Answer;
-use provider::{ErrorKind, Provider, Victim};
+use provider::{ErrorKind, Provider, Tending, Victim};
 use tokio::{
     sync::{Mutex, Notify, OwnedMutexGuard},
     task::JoinSet,
@@ -53,8 +53,11 @@ impl<'a> CloudAccess<'a> {
 
     /// Lets the provider do its own upkeep, which may write. `None` if this process may not act.
     pub(crate) async fn tend(&self, nodes: Vec<Arc<Node>>) -> Option<provider::Result<()>> {
-        let is_paused =
-            self.pause.current().is_some_and(|pause| pause.stops_everything() || self.provider.tending_deletes());
+        let is_paused = match self.provider.tending() {
+            Tending::StartsMachines => false,
+            Tending::Tidies => self.is_all_paused(),
+            Tending::Deletes => self.pause.current().is_some(),
+        };
         if !(self.may_act)() || is_paused {
             return None;
         }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use model::{Cloud, Node, duration};
 use tokio::time::Instant;
 
-use crate::{Advice, Counter, Error, ErrorKind, Histogram, Provider, Result, Victim, async_trait};
+use crate::{Advice, Counter, Error, ErrorKind, Histogram, Provider, Result, Tending, Victim, async_trait};
 
 /// Ends every call at [`Provider::deadline`]. A write that is cut short has an unknown outcome.
 ///
@@ -55,8 +55,8 @@ impl<O: Fn(&'static str, Duration, Option<ErrorKind>) + Send + Sync> Provider fo
         self.time("tend", ErrorKind::Unknown, self.provider.tend(nodes)).await
     }
 
-    fn tending_deletes(&self) -> bool {
-        self.provider.tending_deletes()
+    fn tending(&self) -> Tending {
+        self.provider.tending()
     }
 
     fn deadline(&self) -> Duration {

@@ -50,9 +50,9 @@ pub trait Provider: Send + Sync {
         Ok(())
     }
 
-    /// Whether [`Self::tend`] may ask the cloud anew to delete a machine. If so, any pause holds it back.
-    fn tending_deletes(&self) -> bool {
-        false
+    /// What [`Self::tend`] does, which decides what pause holds it back.
+    fn tending(&self) -> Tending {
+        Tending::Tidies
     }
 
     /// The longest that any one of these calls may take.
@@ -101,4 +101,15 @@ pub struct Counter {
     pub help: &'static str,
     pub labels: Vec<(&'static str, String)>,
     pub value: u64,
+}
+
+/// What a provider's [`Provider::tend`] may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tending {
+    /// It only starts machines that are paid for already, as other clouds do by themselves. No pause holds it back.
+    StartsMachines,
+    /// It finishes requests that were accepted, or cleans up after them. A pause of everything holds it back.
+    Tidies,
+    /// It asks the cloud anew to delete a machine. Any pause holds it back.
+    Deletes,
 }

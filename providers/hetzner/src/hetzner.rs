@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use model::{Cloud, Node};
 use parking_lot::Mutex;
-use provider::{ConfigError, Counter, Error, Provider, Result, Victim, async_trait, support::Warnings};
+use provider::{ConfigError, Counter, Error, Provider, Result, Tending, Victim, async_trait, support::Warnings};
 use tokio::{sync::OnceCell, time::Instant};
 
 use crate::{
@@ -79,6 +79,10 @@ impl Provider for Hetzner {
 
     async fn tend(&self, nodes: &[Arc<Node>]) -> Result<()> {
         self.advance_launches(&Nodes::new(nodes)).await
+    }
+
+    fn tending(&self) -> Tending {
+        Tending::StartsMachines
     }
 
     fn deadline(&self) -> Duration {

@@ -26,7 +26,9 @@ use std::{sync::Arc, time::Duration};
 use cloud_http::{Client, Options};
 use model::{Cloud, Node};
 use parking_lot::{Mutex, MutexGuard};
-use provider::{ConfigError, Counter, ErrorKind, Provider, Result, Settings, Victim, async_trait, support::Warnings};
+use provider::{
+    ConfigError, Counter, ErrorKind, Provider, Result, Settings, Tending, Victim, async_trait, support::Warnings,
+};
 
 use crate::{
     api::Api,
@@ -113,8 +115,8 @@ impl Provider for Magnum {
         }
     }
 
-    fn tending_deletes(&self) -> bool {
-        true
+    fn tending(&self) -> Tending {
+        Tending::Deletes
     }
 
     fn deadline(&self) -> Duration {

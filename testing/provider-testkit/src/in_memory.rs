@@ -7,7 +7,7 @@ use model::{
     well_known::{CPU, HOSTNAME, MEMORY, OS, PODS},
 };
 use parking_lot::{Mutex, MutexGuard};
-use provider::{Error, ErrorKind, Provider, Result, Victim, async_trait};
+use provider::{Error, ErrorKind, Provider, Result, Tending, Victim, async_trait};
 
 /// An instance's id is this, followed by its Node's name.
 pub const ID_PREFIX: &str = "memory://";
@@ -58,6 +58,8 @@ pub struct InMemory {
 struct State {
     pools: BTreeMap<Name, Pool>,
     writes: Vec<Write>,
+    tending: Option<Tending>,
+    times_tended: u32,
 }
 
 struct Pool {
@@ -180,6 +182,15 @@ impl InMemory {
         self.state().writes.clone()
     }
 
+    /// Sets what it claims that its tending does. That does nothing but count.
+    pub fn set_tending(&self, tending: Tending) {
+        self.state().tending = Some(tending);
+    }
+
+    pub fn times_tended(&self) -> u32 {
+        self.state().times_tended
+    }
+
     pub fn fault(&self, group: &str) -> Option<Fault> {
         self.state().pools.get(group)?.fault
     }
@@ -241,6 +252,15 @@ impl Provider for InMemory {
 
     async fn cancel(&self, group: &str, count: u32) -> Result<()> {
         self.write(group, Write::Cancel(group.into(), count)).await
+    }
+
+    async fn tend(&self, _nodes: &[Arc<Node>]) -> Result<()> {
+        self.state().times_tended += 1;
+        Ok(())
+    }
+
+    fn tending(&self) -> Tending {
+        self.state().tending.unwrap_or(Tending::Tidies)
     }
 
     fn deadline(&self) -> Duration {

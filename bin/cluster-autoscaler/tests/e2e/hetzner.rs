@@ -138,6 +138,9 @@ async fn a_server_left_switched_off_by_a_kill_is_started_and_not_bought_again() 
     first.kill();
     assert_eq!(cloud.servers("workers")[0].status, "off");
 
+    // It is paid for, so even a pause does not leave it off.
+    let paused = json!({"metadata": {"annotations": {model::well_known::PAUSED: "true"}}});
+    plane.patch("/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status", &paused).await;
     cloud.clear_faults();
     let _second = Autoscaler::start(plane, &site.flags, &site.env());
     until_equal("running pods", 1, async || plane.running_pods().await).await;

@@ -211,6 +211,7 @@ async fn a_failed_deletion_is_tried_again() {
     scene.remove(&[victim(&scene.nodes()[0])]).await.unwrap();
     let group = scene.settle().await;
     assert_eq!((group.target, states(&group)), (2, vec![Deleting, Running, Running]));
+    assert_eq!(scene.provider.tending(), provider::Tending::Deletes);
     for _ in 0..2 {
         scene.provider.tend(&[]).await.unwrap();
         scene.settle().await;
