@@ -82,6 +82,10 @@ fn check_groups(groups: &[GroupSpec]) -> Result<(), String> {
             _ if !ids.insert(&group.id) => format!("the id {} is there twice", group.id),
             GroupSpec { min: Some(min), max: Some(max), .. } if max < min => format!("max {max} is below min {min}"),
             GroupSpec { price: Some(price), .. } if !(0.0..1e12).contains(&price) => format!("{price} is not a price"),
+            GroupSpec { max_node_age: Some(age), .. } => match model::check_max_node_age(age) {
+                Ok(()) => continue,
+                Err(cause) => format!("maxNodeAge: {cause}"),
+            },
             _ => continue,
         };
         return Err(format!("nodeGroups[{index}]: {fault}"));

@@ -33,6 +33,14 @@ impl FromStr for NodesFlag {
     }
 }
 
+/// Refuses a limit on the age of nodes that a node would reach before it has started. Zero means no limit.
+pub fn check_max_node_age(age: Duration) -> Result<(), &'static str> {
+    if age.is_zero() || age >= Duration::from_secs(60) {
+        return Ok(());
+    }
+    Err("nodes would be replaced without end; write at least 1m, or 0s for no limit")
+}
+
 /// An entry of `--node-groups`. Each field that is given overrides what the provider says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

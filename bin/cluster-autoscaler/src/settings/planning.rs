@@ -181,6 +181,8 @@ impl Flags {
         if self.max_retirement_parallelism == 0 {
             return Err(Invalid::flag("max-retirement-parallelism", 0, "it must be at least 1"));
         }
+        model::check_max_node_age(self.max_node_age)
+            .map_err(|cause| Invalid::flag("max-node-age", format!("{:?}", self.max_node_age), cause))?;
         let pace = self.consolidation_config()?;
         Ok(RetirementConfig {
             max_node_age: self.max_node_age,

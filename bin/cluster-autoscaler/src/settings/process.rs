@@ -11,6 +11,7 @@ use super::{Invalid, limit};
 use crate::flags::{Flags, Given};
 
 const DEFAULT_MAX_GRACE_SECONDS: u32 = 600;
+const SHORTEST_USUAL_NODE_AGE: Duration = Duration::from_secs(3600);
 const OLDER_LOCKS: [&str; 4] = ["endpoints", "configmaps", "endpointsleases", "configmapsleases"];
 
 impl Flags {
@@ -24,6 +25,10 @@ impl Flags {
         let lock = self.leader_elect_resource_lock.as_str();
         if self.leader_elect && OLDER_LOCKS.contains(&lock) {
             warnings.push(format!("--leader-elect-resource-lock={lock} is not supported. Only a Lease is held."));
+        }
+        if !self.max_node_age.is_zero() && self.max_node_age < SHORTEST_USUAL_NODE_AGE {
+            warnings
+                .push("--max-node-age is under an hour, so nodes are replaced all the time. m means minutes.".into());
         }
         warnings
     }

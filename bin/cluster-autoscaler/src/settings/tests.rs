@@ -96,6 +96,7 @@ fn without_a_server_the_grpc_expander_is_dropped_with_a_warning() {
 #[test]
 fn a_missing_feature_gets_one_warning_unless_its_flag_has_the_default() {
     let warnings = |line| flags(line).warnings(&given(line)).len();
+    assert_eq!([warnings("--max-node-age=3m"), warnings("--max-node-age=720h")], [1, 0]);
     assert_eq!(warnings("--async-node-groups --async-node-groups"), 1);
     assert_eq!(warnings("--async-node-groups=0 --enable-provisioning-requests --regional --force-ds"), 0);
 }

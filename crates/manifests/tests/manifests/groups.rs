@@ -56,6 +56,10 @@ fn entries_that_make_no_sense_are_refused() {
     for (entries, message) in [
         ("{id: a}, {id: a}", "nodeGroups[1]: the id a is there twice"),
         ("{id: a, min: 3, max: 2}", "nodeGroups[0]: max 2 is below min 3"),
+        (
+            "{id: a, maxNodeAge: 30s}",
+            "nodeGroups[0]: maxNodeAge: nodes would be replaced without end; write at least 1m, or 0s for no limit",
+        ),
         ("{id: a, price: -1}", "nodeGroups[0]: -1 is not a price"),
         ("{id: ''}", "nodeGroups[0]: its id is empty"),
     ] {

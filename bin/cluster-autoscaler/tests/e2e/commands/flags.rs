@@ -69,6 +69,7 @@ async fn flags_that_cannot_be_obeyed_exit_with_255() {
         ("./cluster-autoscaler --v=4", "--cloud-provider is missing"),
         ("--leader-elect false --skip-nodes-with-local-storage no", "--cloud-provider is missing"),
         ("--nodes 1:5:a 1:5:b", "--cloud-provider is missing"),
+        ("--max-node-age=30s", "write at least 1m"),
         ("--max-retirement-parallelism=0", "at least 1"),
         ("--cloud-provider=gce", "choose aws, clusterapi"),
         ("--cloud-provider=azure", "Any other cloud needs Cluster API"),
