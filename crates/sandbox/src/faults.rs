@@ -32,6 +32,8 @@ pub struct Faults {
     pub kill_at_a_write: bool,
     /// Now and then the scheduler has not seen a deletion taint yet, and binds a new pod of this app to the node.
     pub binds_past_taint: Option<Name>,
+    /// A webhook refuses every eviction from this node.
+    pub refuses_evictions_from: Option<Name>,
 }
 
 /// What becomes of one write to the cloud.

@@ -1,7 +1,7 @@
 //! No eviction fails a Job, and none is moved to save money.
 
-use model::well_known::SAFE_TO_EVICT;
-use planner::{Blocker, ConsolidationConfig};
+use model::well_known::{RETIRE, SAFE_TO_EVICT};
+use planner::{Blocker, ConsolidationConfig, Hold, Stay};
 use serde_json::{Value, json};
 
 use crate::scene::{Scene, blocker, group, merge, removed};
@@ -75,5 +75,24 @@ fn consolidation_moves_a_job_only_if_it_is_safe_to_evict() {
         scene.node("large", "old", json!({}));
         scene.pod_on("old", "1", job_pod(annotations));
         assert_eq!(removed(&scene.plan()).len(), removals);
+    }
+}
+
+#[test]
+fn retiring_two_nodes_together_costs_a_job_no_more_than_it_survives() {
+    for min in [0, 2] {
+        let mut scene = Scene::new([group("a", 4, 1.0)]);
+        scene.group("a").min = min;
+        scene.config.retirement.max_parallelism = 2;
+        add_job(&mut scene, json!({"spec": {"backoffLimit": 1}}));
+        for node in ["x", "y"] {
+            scene.node("a", node, json!({"metadata": {"annotations": {RETIRE: "true"}}}));
+            scene.pod_on(node, "3", job_pod(json!({})));
+        }
+        let plan = scene.plan();
+        assert_eq!(plan.retirement.unwrap().status.replacement.buy, [("a".into(), 1)]);
+        let hold = &plan.retiring[1].hold;
+        let Some(Hold::Kept { why: Stay::Blocked { blocker, .. } }) = hold else { panic!("{hold:?}") };
+        assert_eq!(*blocker, Blocker::JobWouldFail { job: "train".into() });
     }
 }

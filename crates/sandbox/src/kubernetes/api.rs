@@ -110,6 +110,9 @@ impl World {
     fn serve_eviction(&mut self, asked: &Pod, grace: Duration, sent: Time) -> Result<(), ApiError> {
         let neighbours = node_of(asked).map(|node| self.pods_on(node)).unwrap_or_default();
         let Some(pod) = neighbours.iter().find(|pod| pod.uid == asked.uid) else { return Ok(()) };
+        if node_of(pod).is_some_and(|node| self.faults.refuses_evictions_from.as_ref() == Some(node)) {
+            return Err(ApiError::Failed("a webhook denied the request".to_owned()));
+        }
         let is_allowed = self.budget_allows_eviction(pod);
         self.tell(Event::Eviction { pod, grace, is_allowed, sent });
         if !is_allowed {

@@ -265,3 +265,36 @@ fn many_nodes_that_cannot_go_do_not_hide_one_that_can() {
     run.until("the last node is drained", |run| run.judge().tally.get("retired nodes removed") == 1);
     assert!(!has_node(&run, &nodes[20]));
 }
+
+#[test]
+fn a_node_whose_drain_always_fails_buys_ever_more_rarely_and_holds_up_no_other() {
+    let (mut world, nodes) = three_nodes(0, 50, large_pods());
+    world.faults.refuses_evictions_from = Some(nodes[0].clone());
+    retire(&mut world, &nodes[0], true);
+    retire(&mut world, &nodes[1], true);
+    let mut run = Run::new(world);
+    run.pass(seconds(7200));
+    assert_eq!((has_node(&run, &nodes[0]), has_node(&run, &nodes[1])), (true, false), "{}", run.account());
+    // Rests of 3, 9, 27 and 81 minutes leave room for four tries, beside the other node's one.
+    assert!(bought(&run) <= 5, "{}", run.account());
+}
+
+#[test]
+fn changing_the_template_back_stops_the_rollout_and_lets_the_drain_under_way_end() {
+    let (mut world, nodes) = three_nodes(3, 9, large_pods());
+    world.config.retirement.replace_outdated = true;
+    let mut run = Run::new(world);
+    run.pass(seconds(60));
+    let before = run.world().pool_mut("a").unwrap().described.template.clone();
+    {
+        let mut world = run.world();
+        let pool = world.pool_mut("a").unwrap();
+        pool.described.template.as_mut().unwrap().labels.insert("image", "2");
+        pool.real.template.labels.insert("image", "2");
+    }
+    run.until("one is tainted", |run| run.world().cluster().nodes.values().any(|node| node.has_deletion_taint()));
+    run.world().pool_mut("a").unwrap().described.template = before;
+    run.pass(seconds(1800));
+    let kept = nodes.iter().filter(|node| has_node(&run, node)).count();
+    assert_eq!((kept, bought(&run), run.pending_pods()), (2, 1, 0), "{}", run.account());
+}
