@@ -157,7 +157,7 @@ async fn the_next_leader_keeps_the_pause_and_the_history(operator: &mut Operator
 async fn a_node_is_kept_and_costs_money(operator: &mut Operator<'_>) {
     let annotate = "kubectl annotate node workers-1 cluster-autoscaler.kubernetes.io/scale-down-disabled";
     operator.run(&format!("{annotate}=true"), &["annotated"]).await;
-    operator.repeat("cluster-autoscaler explain node/workers-1", &["stays", "scale-down-disabled"]).await;
+    operator.repeat("cluster-autoscaler explain node/workers-1", &["stays an annotation disables"]).await;
     operator.run(&format!("{annotate}-"), &["annotated"]).await;
     operator.run("kubectl get poddisruptionbudgets --all-namespaces", &["default web 1"]).await;
 

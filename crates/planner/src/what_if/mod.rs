@@ -3,6 +3,7 @@
 //! A plan names only the first obstacle that it meets. Lifting that one may merely uncover the next, so a fix is worth
 //! offering only once a plan without all of them does what was wanted.
 
+mod consolidation;
 mod nodes;
 mod pods;
 
@@ -26,6 +27,12 @@ pub struct Scenario {
 impl Scenario {
     pub fn plan(&self) -> Plan {
         crate::plan(&self.snapshot, &mut self.memory.clone(), &self.config, self.now)
+    }
+
+    /// What a controller with this memory would begin right now.
+    pub fn plan_with_waits(&self) -> Plan {
+        let config = Config { skip_waiting: false, ..self.config.clone() };
+        crate::plan(&self.snapshot, &mut self.memory.clone(), &config, self.now)
     }
 
     fn change_group(&mut self, id: &str, change: impl FnOnce(&mut Group)) {

@@ -11,7 +11,7 @@ use model::{
 };
 
 use super::Scenario;
-use crate::{Blocker, ConsolidationConfig, Plan, RetirementConfig, Stay, Staying, memory::ReplacementCause};
+use crate::{Blocker, Plan, RetirementConfig, Stay, Staying, memory::ReplacementCause};
 
 /// The most obstacles that are lifted one after another for one node, and for one saving.
 const MAX_LIFTS: usize = 8;
@@ -19,7 +19,7 @@ const MAX_LIFTS_PER_SAVING: usize = 3;
 /// Only the obstacles that hold the dearest nodes are tried, since each takes a few whole decisions.
 const OBSTACLES_TRIED: usize = 30;
 /// Less than this is what summing prices leaves.
-const NOISE: f64 = 1e-9;
+pub(super) const NOISE: f64 = 1e-9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeObstacles {
@@ -36,6 +36,8 @@ pub struct Saving {
     /// The nodes that would then go.
     pub nodes: Vec<Name>,
     pub per_hour: f64,
+    /// Not all replacements that would follow were simulated.
+    pub may_be_more: bool,
 }
 
 /// What one change lifts for many nodes at once.
@@ -96,10 +98,7 @@ impl Scenario {
         let mut savings: Vec<Saving> =
             dearest_first.iter().take(OBSTACLES_TRIED).filter_map(|held| self.saving(plan, &held.nodes)).collect();
         if self.config.consolidation.is_none() {
-            let mut trial = self.without_retirements();
-            let before = trial.plan();
-            trial.config.consolidation = Some(ConsolidationConfig::default());
-            savings.extend(saving_between(&before, &trial.plan(), Vec::new()));
+            savings.extend(self.consolidation_saving());
         }
         savings.sort_by(|a, b| b.per_hour.total_cmp(&a.per_hour));
         savings
@@ -161,7 +160,7 @@ impl Scenario {
     }
 
     /// A plan holds one replacement, and a retirement would take it from consolidation.
-    fn without_retirements(&self) -> Self {
+    pub(super) fn without_retirements(&self) -> Self {
         let mut copy = self.clone();
         copy.config.retirement = RetirementConfig::default();
         for spec in &mut copy.config.groups {
@@ -269,5 +268,5 @@ fn saving_between(before: &Plan, after: &Plan, obstacles: Vec<Staying>) -> Optio
     let per_hour = before.cost.after - after.cost.after;
     let going_anyway: BTreeSet<&Name> = before.removals.iter().map(|removal| &removal.node).collect();
     let nodes = after.removals.iter().map(|removal| &removal.node).filter(|node| !going_anyway.contains(node));
-    (per_hour > NOISE).then(|| Saving { obstacles, nodes: nodes.cloned().collect(), per_hour })
+    (per_hour > NOISE).then(|| Saving { obstacles, nodes: nodes.cloned().collect(), per_hour, may_be_more: false })
 }

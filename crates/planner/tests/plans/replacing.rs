@@ -92,3 +92,22 @@ fn a_young_node_is_left_alone() {
     scene.young_node("large", "old", json!({}));
     assert_eq!(stage(&scene.plan_after(9 * MINUTE)), None);
 }
+
+#[test]
+fn the_saving_of_consolidation_counts_every_replacement_that_the_maximum_allows() {
+    for (max, replaced) in [(50, 40), (22, 22)] {
+        let mut scene = Scene::new([group("steady", 4, 1.0), group("spot", 4, 0.25)]);
+        scene.config.skip_waiting = true;
+        scene.group("spot").max = max;
+        for number in 0..40 {
+            scene.node("steady", &format!("steady-{number}"), json!({}));
+            scene.pod_on(&format!("steady-{number}"), "3", json!({}));
+        }
+        let Scene { snapshot, memory, config, now, .. } = scene;
+        let saving = planner::Scenario { snapshot, memory, config, now }.consolidation_saving().unwrap();
+        assert_eq!(
+            (saving.nodes.len(), saving.per_hour, saving.may_be_more),
+            (replaced, replaced as f64 * 0.75, false)
+        );
+    }
+}

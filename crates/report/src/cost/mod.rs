@@ -128,7 +128,8 @@ impl CostReport {
         let groups = rows.map(|(group, usage)| Row { name: group.id.clone(), nodes: Some(group.target), usage });
         let price = |id: &Name| plan.groups.iter().find(|group| group.id == *id).map_or(0.0, |group| group.price);
         let unneeded = plan.removals.iter().filter(|removal| !removal.cause.is_replacement());
-        let consolidated = plan.replacement.iter().map(|it| it.replacement.price_before - it.replacement.price_after);
+        let consolidated = scenario.config.consolidation.as_ref().and_then(|_| scenario.consolidation_saving());
+        let consolidated = consolidated.map(|saving| saving.per_hour);
         Self {
             notes,
             estimated: plan.cost.estimated,
@@ -175,7 +176,7 @@ fn namespaces(plan: &Plan, cluster: &Cluster, paid: f64) -> Vec<Row> {
 }
 
 impl From<Saving> for PossibleSaving {
-    fn from(Saving { obstacles, nodes, per_hour }: Saving) -> Self {
+    fn from(Saving { obstacles, nodes, per_hour, may_be_more }: Saving) -> Self {
         let mut reasons = Vec::new();
         for staying in &obstacles {
             let why = words::stay(&staying.why);
@@ -188,10 +189,8 @@ impl From<Saving> for PossibleSaving {
             });
         }
         if reasons.is_empty() {
-            reasons.push(
-                Why::new("cheaper nodes would hold the same pods, and more replacements may follow this first")
-                    .fix("set --consolidation"),
-            );
+            let more = if may_be_more { ", and more replacements may follow these" } else { "" };
+            reasons.push(Why::new(format!("cheaper nodes would hold the same pods{more}")).fix("set --consolidation"));
         }
         Self { saving: rounded(per_hour), nodes, obstacles: reasons }
     }

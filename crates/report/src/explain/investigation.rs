@@ -111,7 +111,7 @@ fn pod_reasons(groups: &[GroupObstacles], total: usize) -> Vec<Why> {
 }
 
 /// The obstacle that says that the group's nodes are too small, beside which no other matters.
-fn binding_size(group: &GroupObstacles) -> Option<&NoScaleUp> {
+pub(super) fn binding_size(group: &GroupObstacles) -> Option<&NoScaleUp> {
     group.obstacles.iter().find(|obstacle| matches!(obstacle, NoScaleUp::Refused(Refusal::Resources { .. })))
 }
 

@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::{Kind, Name, ObjectKey, Pod, PodState};
-use planner::{GroupStatus, Stay, TemplateSource};
+use planner::{
+    GroupReason, GroupStatus, Hold, Retiring, ScaleUp, ScaleUpCause, Skip, Stay, TemplateSource, Unschedulable,
+};
 
-use super::{Explanation, Investigation, amounts};
+use super::{Explanation, Investigation, amounts, investigation::binding_size};
 use crate::words::{self, Why, counted, some_of};
 
 /// How many different pods of a workload, and how many different reasons of a group's nodes, are explained.
 const EXAMPLES: usize = 3;
 const NODE_REASONS: usize = 10;
+/// How many kinds of stuck pod are simulated against a group.
+const CLASSES_TRIED: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WorkloadKind {
@@ -96,9 +100,18 @@ impl Investigation<'_> {
         let plan = &self.plan;
         let group = plan.groups.iter().find(|group| &*group.id == id)?;
         let mut reasons = Vec::new();
-        let growth = plan.scale_ups.iter().filter(|step| step.group == group.id);
+        // Retirements keep to hours and a pace, which the plan at hand skips.
+        let paced = (!plan.retiring.is_empty()).then(|| self.scenario.plan_with_waits());
+        let paced = paced.as_ref().unwrap_or(plan);
+        let is_retirement = |step: &&ScaleUp| step.cause == ScaleUpCause::Retirement;
+        let growth = plan.scale_ups.iter().filter(|step| !is_retirement(step));
+        let growth = growth.chain(paced.scale_ups.iter().filter(is_retirement)).filter(|step| step.group == group.id);
         reasons.extend(growth.map(|step| Why::new(format!("it would grow: {}", words::scale_up(step)))));
-        reasons.extend(group.skip.iter().map(|skip| words::skip(skip).about("it cannot grow")));
+        if let Some(skip) = &group.skip {
+            let why = words::skip(skip).about("it cannot grow");
+            let is_harmless = matches!(skip, Skip::MaxSize { .. }) && !self.is_wanted(group, &paced.retiring);
+            reasons.push(if is_harmless { why.without_fix() } else { why });
+        }
         reasons.extend(group.futility.iter().map(|it| words::futile(it.until, &it.cause).about("for some pods")));
         if let Some(class) = plan.unschedulable.iter().find(|class| class.reasons.iter().any(|it| it.group == group.id))
             && group.skip.is_none()
@@ -109,16 +122,29 @@ impl Investigation<'_> {
                 own.map(|it| words::no_scale_up(&it.why).without_fix().about(format!("it cannot take {pods}"))),
             );
         }
-        reasons.extend(self.fates_of_nodes(group));
+        reasons.extend(self.fates_of_nodes(group, &paced.retiring));
 
         let verdict = format!("has {} (min {}, max {})", counted(group.target, "node"), group.min, group.max);
         Some(Explanation { subject: format!("group/{id}"), verdict, reasons, facts: facts_of(group) })
     }
 
-    fn fates_of_nodes(&self, group: &GroupStatus) -> Vec<Why> {
+    /// Whether a stuck pod or a due node waits for the group to grow.
+    fn is_wanted(&self, group: &GroupStatus, due_nodes: &[Retiring]) -> bool {
+        let would_help = |class: &Unschedulable| {
+            let own: Vec<GroupReason> = class.reasons.iter().filter(|it| it.group == group.id).cloned().collect();
+            let Some(pod) = class.pods.first() else { return false };
+            let found = self.scenario.what_keeps_pending(&pod.key, &own);
+            found.iter().any(|found| found.lifting_helps && binding_size(found).is_none())
+        };
+        let mut own_due = due_nodes.iter().filter(|due| due.group.as_ref() == Some(&group.id));
+        own_due.any(|due| matches!(due.hold, Some(Hold::CannotGrow { .. })))
+            || self.plan.unschedulable.iter().take(CLASSES_TRIED).any(would_help)
+    }
+
+    fn fates_of_nodes(&self, group: &GroupStatus, due_nodes: &[Retiring]) -> Vec<Why> {
         let retiring = super::retirements(&self.plan);
         let mut by_fate: BTreeMap<String, Vec<&Name>> = BTreeMap::new();
-        for due in self.plan.retiring.iter().filter(|due| due.group.as_ref() == Some(&group.id)) {
+        for due in due_nodes.iter().filter(|due| due.group.as_ref() == Some(&group.id)) {
             let fate = due.hold.as_ref().map_or("next to be replaced".to_owned(), |hold| {
                 format!("waiting to be replaced: {}", words::hold(hold).cause)
             });
@@ -126,7 +152,7 @@ impl Investigation<'_> {
         }
         for removal in self.plan.removals.iter().filter(|it| it.group == group.id && !retiring.contains_key(&*it.node))
         {
-            by_fate.entry("can be removed".to_owned()).or_default().push(&removal.node);
+            by_fate.entry("can be removed, once any waiting time is over".to_owned()).or_default().push(&removal.node);
         }
         let staying = self.plan.survey.iter().flat_map(|survey| &survey.staying);
         for node in staying.filter(|it| it.group.as_ref() == Some(&group.id) && !retiring.contains_key(&*it.node)) {
@@ -148,7 +174,6 @@ fn facts_of(group: &GroupStatus) -> Vec<String> {
         format!("Ready: {}. On order: {}.", group.counts.ready, group.on_order),
         format!("A node costs {about}{} per hour.", words::price(group.price)),
     ];
-    facts.push("Waiting times and hours are left out here; explaining a node shows them.".to_owned());
     if let Some(template) = &group.template {
         let source = match template.source {
             TemplateSource::Configuration => "--node-groups",

@@ -14,7 +14,7 @@ async fn reasons(subject: &str) -> Vec<(String, Value)> {
 async fn reasons_in(subject: &str, files: &str) -> Vec<(String, Value)> {
     let explanation = json(&format!("explain {subject} {files}")).await;
     let reasons = explanation["reasons"].as_array().unwrap().iter();
-    reasons.map(|why| (why["cause"].as_str().unwrap().to_owned(), why["remedy"].clone())).collect()
+    reasons.map(|why| (why["message"].as_str().unwrap().to_owned(), why["remedy"].clone())).collect()
 }
 
 #[track_caller]
@@ -67,7 +67,7 @@ async fn workloads_and_groups_are_explained() {
     assert_eq!(workload["verdict"], "has 1 pod: 1 on nodes, 0 pending");
     assert!(workload["reasons"].to_string().contains("safe-to-evict"), "{workload:#}");
     let group = reasons("group/reserve").await;
-    assert!(group.iter().any(|(cause, _)| cause.starts_with("spare: ") && cause.contains("minimum")), "{group:#?}");
+    assert!(group.iter().any(|(cause, _)| cause == "spare: its group must keep 1 node"), "{group:#?}");
     fails(&format!("explain group/stedy {CLUSTER}"), 1, "did you mean group/steady?").await;
 }
 
@@ -117,4 +117,31 @@ status: {allocatable: {cpu: 4, memory: 16Gi}}";
     std::fs::write(&more, text).unwrap();
     let cost = json(&format!("cost {CLUSTER} -f {}", more.display())).await;
     assert!(fields(&cost["savings"], &["saving", "nodes"]).contains(&r#"1.0 ["kept"]"#.to_owned()), "{cost:#}");
+}
+
+#[tokio::test]
+async fn a_group_says_that_its_retired_node_waits_for_the_hours() {
+    let folder = tempfile::tempdir().unwrap();
+    let more = folder.path().join("more.yaml");
+    let text = "
+apiVersion: v1
+kind: Node
+metadata: {name: old, labels: {pool: steady}, annotations: {cluster-autoscaler.kubernetes.io/retire: 'true'}}
+spec: {taints: [{key: own, effect: NoSchedule}]}
+status: {allocatable: {cpu: 4, memory: 16Gi}}";
+    std::fs::write(&more, text).unwrap();
+    let hour = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600;
+    for (hours_ahead, fate) in [(23, "next to be replaced"), (6, "outside the hours")] {
+        let [from, to] = [0, 3].map(|length| (hour + hours_ahead + length) % 24);
+        let files = format!("{CLUSTER} -f {} --consolidation-hours={from:02}:00-{to:02}:00", more.display());
+        let found = reasons_in("group/steady", &files).await;
+        assert!(found.iter().any(|(cause, _)| cause.starts_with("old") && cause.contains(fate)), "{found:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_higher_maximum_is_advised_only_for_a_group_that_a_pod_could_use() {
+    for (group, is_advised) in [("group/gpu", true), ("group/reserve", false)] {
+        assert_reasons(&reasons(group).await[..1], &[("it cannot grow: it has reached its maximum", is_advised)]);
+    }
 }
