@@ -20,15 +20,19 @@ const DASHBOARD: &str = include_str!("../../../../charts/cluster-autoscaler/moni
 const JOB: &str = "cluster-autoscaler";
 
 fn alerts() -> Vec<Value> {
-    let mut file: Value = serde_saphyr::from_str(ALERTS).unwrap();
-    serde_json::from_value(file["groups"][0]["rules"].take()).unwrap()
+    let mut file: Value = serde_saphyr::from_str(ALERTS).expect("YAML");
+    serde_json::from_value(file["groups"][0]["rules"].take()).expect("a list of rules")
 }
 
 /// With the variables filled in, as Grafana would.
 fn dashboard_queries() -> Vec<String> {
-    let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
-    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let queries = targets.map(|target| target["expr"].as_str().unwrap());
+    let dashboard: Value = serde_json::from_str(DASHBOARD).expect("JSON");
+    let targets = dashboard["panels"]
+        .as_array()
+        .expect("a list")
+        .iter()
+        .flat_map(|panel| panel["targets"].as_array().expect("a list"));
+    let queries = targets.map(|target| target["expr"].as_str().expect("a query"));
     queries.map(|query| query.replace("$job", JOB).replace("$__rate_interval", "1m")).collect()
 }
 
@@ -74,7 +78,7 @@ impl Prometheus {
         assert!(matches!(status, 0 | 200 | 503), "{query}: {status} {body}");
         let reply: Value = serde_json::from_str(&body).unwrap_or_default();
         let series = reply["data"]["result"].as_array().into_iter().flatten();
-        series.map(|series| series["value"][1].as_str().unwrap().parse().unwrap()).collect()
+        series.map(|series| series["value"][1].as_str().expect("a value").parse().expect("a number")).collect()
     }
 }
 

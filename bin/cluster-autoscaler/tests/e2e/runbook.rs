@@ -33,7 +33,8 @@ impl Operator<'_> {
     async fn shell(&self, line: &str) -> Finished {
         let plane = &self.scene.plane;
         let kubectl = kubernetes_bin("kubectl");
-        let [own, kubernetes] = [Path::new(BINARY), &kubectl].map(|program| program.parent().unwrap().display());
+        let [own, kubernetes] =
+            [Path::new(BINARY), &kubectl].map(|program| program.parent().expect("a folder").display());
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", line]).current_dir(plane.folder()).env_clear();
         shell.env("PATH", format!("{own}:{kubernetes}:/usr/bin:/bin")).env("HOME", plane.folder());
@@ -199,7 +200,7 @@ async fn pods_stay_pending_and_purchases_fail(operator: &mut Operator<'_>) {
     // The preview is what then happens: it knows of the backoff.
     let purchases = async |flags: &str| {
         let plan = operator.shell(&format!("cluster-autoscaler simulate -o json {flags}")).await.json();
-        plan["scaleUp"].as_array().unwrap().len()
+        plan["scaleUp"].as_array().expect("a list").len()
     };
     assert_eq!((purchases("").await, purchases("--from-scratch $FLAGS").await), (0, 1));
 }

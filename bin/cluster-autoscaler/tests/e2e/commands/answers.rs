@@ -13,8 +13,8 @@ async fn reasons(subject: &str) -> Vec<(String, Value)> {
 
 async fn reasons_in(subject: &str, files: &str) -> Vec<(String, Value)> {
     let explanation = json(&format!("explain {subject} {files}")).await;
-    let reasons = explanation["reasons"].as_array().unwrap().iter();
-    reasons.map(|why| (why["message"].as_str().unwrap().to_owned(), why["remedy"].clone())).collect()
+    let reasons = explanation["reasons"].as_array().expect("a list of reasons").iter();
+    reasons.map(|why| (why["message"].as_str().expect("a message").to_owned(), why["remedy"].clone())).collect()
 }
 
 #[track_caller]
