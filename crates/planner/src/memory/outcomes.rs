@@ -157,6 +157,10 @@ impl Outcomes {
         self.setbacks.insert(if is_full { PodKind::ANY } else { kind }, setback);
     }
 
+    pub(crate) fn is_paused(&self, kind: PodKind, now: Time) -> bool {
+        self.setback_of(kind).is_some_and(|setback| now < setback.until)
+    }
+
     /// Records a setback, and returns it. One during a pause changes nothing, since its machine was ordered before that.
     /// Only the first can be `excused`, which spares the group a pause.
     pub(crate) fn set_back(&mut self, kind: PodKind, node: &Node, cause: &str, excused: bool, now: Time) -> Setback {

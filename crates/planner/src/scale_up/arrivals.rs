@@ -77,16 +77,15 @@ pub(super) fn judge(view: &View, seating: &mut Seating) -> Verdicts {
                 verdicts.outcomes[group].arrivals.insert(name, arrived_at);
                 continue;
             }
-            let mut let_down = waiting.let_down_by(view, seating.sim, group, node);
-            let may_be_taken = waiting.may_scheduler_relent(view, seating.refusals, group, node.in_sim(), arrived_at);
-            if may_be_taken {
-                // The pods that have no seat do not wait for that, or they would buy again and again meanwhile.
-                let_down.retain(|one| !one.is_refused);
-            }
-            if !let_down.is_empty() {
-                in_vain.push(InVain { node, let_down });
-            } else if may_be_taken {
+            let let_down = waiting.let_down_by(view, seating.sim, group, node);
+            // Pods that have no seat and no pause cannot wait for the verdict: they would buy again meanwhile.
+            let would_buy = |one: &LetDown| !one.is_refused && !verdicts.outcomes[group].is_paused(one.kind, view.now);
+            if waiting.may_scheduler_relent(view, seating.refusals, group, node.in_sim(), arrived_at)
+                && !let_down.iter().any(would_buy)
+            {
                 verdicts.outcomes[group].arrivals.insert(name, arrived_at);
+            } else if !let_down.is_empty() {
+                in_vain.push(InVain { node, let_down });
             }
         }
         verdicts.record(view, seating.sim, group, &in_vain);
@@ -105,6 +104,8 @@ struct Waiting {
     unseated: BTreeMap<PodKind, PodId>,
     /// For each kind, its oldest pod that is refused where it has one.
     refused: BTreeMap<PodKind, PodId>,
+    /// For each kind, its oldest pod whose seat is on a machine that has yet to come.
+    on_order: BTreeMap<PodKind, PodId>,
 }
 
 impl Waiting {
@@ -115,7 +116,8 @@ impl Waiting {
         for &pod in pods.iter() {
             let kind = kinds.of(sim.pod(pod));
             let oldest_by_kind = match seat_of.get(&pod) {
-                Some(&node) if refusals.is_refused(kind) && sim.shelf(node) == LIVE => {
+                Some(&node) if sim.shelf(node) != LIVE => &mut waiting.on_order,
+                Some(&node) if refusals.is_refused(kind) => {
                     waiting.shunned.insert(node);
                     &mut waiting.refused
                 }
@@ -134,7 +136,7 @@ impl Waiting {
     }
 
     /// A kind that the scheduler refuses on other nodes is given the usual time on a new one, and until the rest of
-    /// the order has come.
+    /// the order has come. The verdict has to be in before the node is removed as unneeded.
     fn may_scheduler_relent(
         &self,
         view: &View,
@@ -143,26 +145,32 @@ impl Waiting {
         node: NodeId,
         arrived_at: Time,
     ) -> bool {
-        let is_early = view.now.since(arrived_at) < refusals.patience || view.groups[group].on_order() > 0;
+        let group = &view.groups[group];
+        let waited = view.now.since(arrived_at);
+        let unneeded_time = group.group.options.unneeded_time.unwrap_or(view.config.scale_down.unneeded_time);
+        let is_early = waited < refusals.patience || (group.on_order() > 0 && waited < unneeded_time);
         self.shunned.contains(&node) && is_early
     }
 
     fn let_down_by(&self, view: &View, sim: &mut Simulator, group: GroupIdx, node: NodeIdx) -> Vec<LetDown> {
         let expected = &view.groups[group].memory.outcomes.expected;
+        let arrival = view.nodes[node].node;
         let mut let_down = Vec::new();
-        for (&kind, &pod) in self.refused.iter().chain(&self.unseated) {
+        for (&kind, &pod) in self.refused.iter().chain(&self.unseated).chain(&self.on_order) {
             // A pod that came later may simply have found the node full. But its controller may also have made it anew.
-            let arrival = view.nodes[node].node;
             let came_too_late = sim.pod(pod).created > arrival.created && would_hold(view, arrival, sim.pod(pod));
             // Where kinds are not told apart, a pod that the group could never have served was not expected either.
             let was_expected = expected.contains(kind) && (!expected.is_all() || sim.suits(pod, group.shape()));
             if came_too_late || !was_expected {
                 continue;
             }
-            let is_refused = self.shunned.contains(&node.in_sim()) && sim.node_of(pod).is_some();
+            let seat = sim.node_of(pod).map(|seat| sim.shelf(seat));
+            let is_refused = self.shunned.contains(&node.in_sim()) && seat == Some(LIVE);
+            // A pod may have moved on to another order when this node turned out to be of no use to it.
+            let has_moved_on = seat.is_some_and(|shelf| shelf != LIVE) && !would_hold(view, arrival, sim.pod(pod));
             let why = if is_refused {
                 format!("its scheduler refuses it: {}", words_on(view, sim.pod(pod)))
-            } else if sim.node_of(pod).is_none()
+            } else if (seat.is_none() || has_moved_on)
                 && let Some(refusal) = sim.refusal(pod, node.in_sim())
                 && is_fault_of_group(sim, pod, group, &refusal)
             {

@@ -120,6 +120,18 @@ fn a_node_that_expendable_pods_took_from_a_pod_that_never_preempts_makes_way_onc
 }
 
 #[test]
+fn a_node_is_found_in_vain_although_its_pod_has_moved_on_to_another_order() {
+    let mut scene = Scene::new([group("a", 4, 1.0), group("b", 8, 2.0)]);
+    scene.config.groups = stated("{allocatable: {cpu: 8}}");
+    scene.pods(1, "6", json!({}));
+    assert_eq!(scene.buy_after(SECOND), 1);
+    scene.group("b").target = 1;
+    scene.young_node("a", "n1", json!({}));
+    let plan = scene.plan();
+    assert_eq!((bought(&plan), failure_codes(&plan)), (vec![], vec![FUTILE]));
+}
+
+#[test]
 fn a_refused_pod_does_not_put_off_the_verdict_for_pods_that_have_no_seat() {
     let mut scene = Scene::new([group("a", 4, 1.0), group("b", 2, 1.0)]);
     scene.config.groups = stated("{allocatable: {cpu: 8}}");
