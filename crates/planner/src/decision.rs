@@ -7,6 +7,7 @@ use model::{Name, Snapshot, Time};
 use crate::{
     Config, Expander, Memory, Plan, Removal, ReplacementStatus, Retirement, Retiring, ScaleUp, ScaleUpFailure, Survey,
     demand::Demand,
+    disruption::follow_moves,
     disruption::{Disruption, Pacing, Screening, plan_drain_in},
     memory::ReplacementMemory,
     quotas,
@@ -86,6 +87,7 @@ pub fn plan_with(snapshot: &Snapshot, memory: &mut Memory, config: &Config, now:
     memory.advice.conclude(is_held, config.scan_interval, now);
     let making_way = plan.removals.iter().filter(|removal| removal.makes_way_for.is_some());
     memory.made_way.extend(making_way.map(|removal| removal.node.clone()));
+    follow_moves(&snapshot.cluster, &plan, config, memory);
     memory.steered = steering::remember(&plan.nominations);
     if let Some(notes) = search_notes {
         notes.store(memory);

@@ -16,6 +16,7 @@ mod jobs;
 mod making_way;
 mod pacing;
 mod placeholders;
+mod preempting;
 mod recheck;
 pub(crate) mod rehearsal;
 mod replicas;
@@ -31,6 +32,7 @@ pub use evictions::{
 };
 pub(crate) use harm::price_of_average_pod;
 pub(crate) use pacing::Pacing;
+pub(crate) use preempting::follow_moves;
 pub use recheck::{recheck, recheck_deletion};
 pub use replicas::is_last_ready;
 

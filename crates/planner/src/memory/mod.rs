@@ -67,6 +67,9 @@ saved_structs! {
         marked: BTreeSet<Name>,
         schedulers: SchedulerMemory,
         late_successors: Vec<LateSuccessor>,
+        /// When each workload last had a pod on a node in removal, if that was just now.
+        #[serde(skip)]
+        moved: BTreeMap<ObjectKey, Time>,
         /// The nodes that have had their one chance to make way for a pod that never preempts.
         made_way: BTreeSet<Name>,
         /// The node that each pending pod is steered to. After a restart the pods' nominations tell of them.

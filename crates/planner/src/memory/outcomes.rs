@@ -80,6 +80,9 @@ saved_structs! {
     pub(crate) struct Outcomes {
         /// The pods that its machines on order, and its arrivals, are expected to take.
         expected: PodKinds,
+        /// The nodes that were starting at the last decision.
+        #[serde(skip)]
+        starting: BTreeSet<Name>,
         /// The nodes that have finished starting and await a verdict, each with when it did.
         arrivals: BTreeMap<Name, Time>,
         setbacks: BTreeMap<PodKind, Setback>,
@@ -163,7 +166,7 @@ impl Outcomes {
 
     /// Records a setback, and returns it. One during a pause changes nothing, since its machine was ordered before that.
     /// Only the first can be `excused`, which spares the group a pause.
-    pub(crate) fn set_back(&mut self, kind: PodKind, node: &Node, cause: &str, excused: bool, now: Time) -> Setback {
+    pub(crate) fn set_back(&mut self, kind: PodKind, node: &Name, cause: &str, excused: bool, now: Time) -> Setback {
         let pauses = match self.setback_of(kind) {
             Some(last) if now < last.until => return last.clone(),
             Some(last) => last.pauses + 1,
@@ -171,7 +174,7 @@ impl Outcomes {
             None => 1,
         };
         let cause = cause[..cause.floor_char_boundary(MAX_CAUSE_BYTES)].into();
-        let mut setback = Setback { pauses, until: now, node: node.name.clone(), cause };
+        let mut setback = Setback { pauses, until: now, node: node.clone(), cause };
         setback.until = now + setback.pause();
         self.keep(kind, setback.clone());
         setback

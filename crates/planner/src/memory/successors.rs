@@ -1,4 +1,4 @@
-//! The workloads whose pods did not come back ready when a drain moved them.
+//! The workloads whose pods did not come back ready when a drain moved them, or only by preempting others.
 
 use std::time::Duration;
 

@@ -67,6 +67,7 @@ pub(crate) fn reconcile<'a>(
     }
     outcomes::expire(&inventory, memory);
     let startups = startup::follow(&inventory, &going, memory);
+    outcomes::note_lost_nodes(&inventory, &startups.states, memory);
     outcomes::note_successes(&inventory, memory);
 
     for group in &inventory.groups {

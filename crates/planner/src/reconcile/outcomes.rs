@@ -7,10 +7,11 @@ use std::{cell::LazyCell, collections::BTreeSet};
 use foldhash::HashMap;
 use model::{Name, Node, Role, Time};
 
-use super::Inventory;
+use super::{Inventory, NodeState};
 use crate::{
     Memory,
     fingerprint::fingerprint,
+    index::ByNode,
     memory::{GroupMemory, PodKind, PodKinds, SchedulerMemory},
 };
 
@@ -34,6 +35,28 @@ pub(super) fn expire(inventory: &Inventory, memory: &mut Memory) {
     memory.schedulers.unpredictable.retain(|pods| now < pods.until);
     memory.made_way.retain(|node| inventory.cluster.nodes.contains_key(node));
     memory.late_successors.retain(|late| late.is_remembered(now));
+}
+
+/// A node that vanishes while it is starting has helped nobody. Once may be bad luck; more often is a setback.
+pub(super) fn note_lost_nodes(inventory: &Inventory, states: &ByNode<NodeState>, memory: &mut Memory) {
+    if !inventory.sees_nodes() {
+        return;
+    }
+    for group in &inventory.groups {
+        let outcomes = &mut memory.group(group.id()).outcomes;
+        let starting = group.members.iter().filter(|member| states[**member] == NodeState::Starting);
+        let starting = starting.map(|member| inventory.nodes[*member].node.name.clone()).collect();
+        let before = std::mem::replace(&mut outcomes.starting, starting);
+        let Some(lost) = before.iter().find(|name| !inventory.cluster.nodes.contains_key(*name)) else { continue };
+        let cause = format!("node {lost} was deleted while it was starting");
+        let mut waiting: Vec<PodKind> = oldest_waiting(inventory).into_keys().collect();
+        waiting.sort_unstable();
+        for kind in waiting {
+            if outcomes.expected.contains(kind) {
+                outcomes.set_back(kind, lost, &cause, true, inventory.now);
+            }
+        }
+    }
 }
 
 /// Drops the arrivals that have helped or gone. A node that has helped ends its group's setbacks for those pods, even

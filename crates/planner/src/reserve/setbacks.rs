@@ -102,7 +102,7 @@ impl Setbacks {
             }
         } else if last_setback.is_some() || !is_odd_one {
             let cause = format!("node {} has no room for {} even when it is empty", newest.node.name, pod.name);
-            let setback = group.memory.outcomes.clone().set_back(kind, newest.node, &cause, false, view.now);
+            let setback = group.memory.outcomes.clone().set_back(kind, &newest.node.name, &cause, false, view.now);
             self.changes.push(Change { group: group.id().clone(), kind, setback: Some(setback) });
         }
     }
@@ -120,7 +120,7 @@ fn holds_when_empty(view: &View, node: &NodeView, pod: &Pod) -> bool {
 #[cfg(test)]
 mod tests {
     use model::{
-        Interner, Kind, Node, Time,
+        Interner, Kind, Time,
         decode::{Body, decode},
     };
 
@@ -136,7 +136,7 @@ mod tests {
                 panic!("{json}")
             };
             let kind = PodKind::of(&pod);
-            let setback = Outcomes::default().set_back(kind, &Node::default(), "no room", false, Time(0));
+            let setback = Outcomes::default().set_back(kind, &"node".into(), "no room", false, Time(0));
             Change { group: "a".into(), kind, setback: Some(setback) }.store(&mut memory);
         }
         assert!(memory.group(&"a".into()).outcomes.setbacks.len() < 100);

@@ -204,7 +204,7 @@ impl Verdicts {
                 let pod = sim.pod(*pod);
                 let cause = format!("node {} did not take pod {}: {why}", node.name, pod.key());
                 let excused = !is_refused && may_be_bad_luck(view, index, in_vain, pod);
-                let setback = self.outcomes[index].set_back(*kind, node, &cause, excused, view.now);
+                let setback = self.outcomes[index].set_back(*kind, &node.name, &cause, excused, view.now);
                 first_cause.get_or_insert(cause);
                 if setback.pauses > 0 {
                     let known = || group.memory.template.lesson.clone().unwrap_or_default();

@@ -6,7 +6,7 @@ use model::{GroupSpec, ObjectKey};
 use planner::{Answer, Blocker, FUTILE, IgnoreReason, NoScaleUp, Plan, Skip, Stay};
 use serde_json::{Value, json};
 
-use crate::scene::{MINUTE, Scene, bought, group, removed, stay};
+use crate::scene::{MINUTE, Scene, blocker, bought, group, removed, stay};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -404,4 +404,36 @@ fn a_refused_pod_does_not_hide_that_a_node_was_in_vain_for_its_sibling() {
     scene.young_node("a", "small", json!({}));
     let plan = scene.plan();
     assert_eq!((bought(&plan), failure_codes(&plan)), (vec![], vec![FUTILE]));
+}
+
+#[test]
+fn nodes_that_keep_vanishing_as_they_start_pause_their_group() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.pods(1, "3", json!({}));
+    for name in ["n1", "n2"] {
+        assert_eq!(scene.buy_after(SECOND), 1, "{name}");
+        scene.young_node("a", name, json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+        scene.plan();
+        scene.delete_node("a", name);
+    }
+    let plan = scene.plan();
+    let NoScaleUp::Skipped(Skip::Futile { cause, .. }) = &plan.unschedulable[0].reasons[0].why else { panic!() };
+    assert_eq!(cause, "node n2 was deleted while it was starting");
+}
+
+#[test]
+fn a_workload_whose_successor_preempted_is_left_alone() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    for name in ["light", "full"] {
+        scene.node("a", name, json!({}));
+    }
+    scene.pod_on("light", "1", json!({"spec": {"priority": 100}}));
+    scene.pod_on("full", "3", json!({}));
+    scene.plan();
+    assert_eq!(removed(&scene.plan_after(11 * MINUTE)), ["light"]);
+
+    scene.pod_on("full", "100m", json!({"metadata": {"deletionTimestamp": scene.now.to_string()}}));
+    scene.pods(1, "100m", json!({"spec": {"priority": 100}, "status": {"nominatedNodeName": "full"}}));
+    scene.plan();
+    assert!(matches!(blocker(&scene.plan(), "light"), Some(Blocker::SuccessorWasLate { .. })));
 }

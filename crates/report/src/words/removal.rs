@@ -148,7 +148,7 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
         ),
         Blocker::SuccessorWasLate { until } => (
             format!(
-                "is left alone until {}, since the last try to move a pod of its workload found no ready successor",
+                "is left alone until {}, since the last successor of a pod of its workload was late or preempted another pod",
                 moment(*until)
             ),
             "see that node's ScaleDownFailed event; if its new pods are only slow, raise --max-pod-eviction-time"
