@@ -37,9 +37,11 @@ pub(crate) fn cluster_with_machines(snapshot: &Snapshot, config: &Config, plan: 
             crate::ensure!(bought == 0, "{} grows without a template", group.id);
             continue;
         };
-        starting_nodes(&cluster, plan, group, &template.node)
-            .iter()
-            .for_each(|node| edit::remove_node(&mut cluster, node));
+        // They are the first machines on order, in the order of their names, and keep the labels that they show.
+        let mut starting = starting_nodes(&cluster, plan, group, &template.node);
+        starting.sort();
+        let mut shown_labels = starting.iter().map(|node| &snapshot.cluster.nodes[node].labels);
+        starting.iter().for_each(|node| edit::remove_node(&mut cluster, node));
         for name in &group.nodes {
             if cluster.nodes.get(name).is_some_and(|node| plan.time.since(node.created) < config.nodes.startup_time) {
                 reference::expect_local_storage(&mut cluster, name);
@@ -49,7 +51,13 @@ pub(crate) fn cluster_with_machines(snapshot: &Snapshot, config: &Config, plan: 
         let on_order = (1..=group.on_order).map(|number| Host::OnOrder { group: group.id.clone(), number });
         let new = (1..=bought).map(|number| Host::New { group: group.id.clone(), number });
         for name in on_order.chain(new).map(|host| name_of(&host)) {
-            edit::add_node(&mut cluster, edit::node_like(&template.node, &name));
+            let mut node = edit::node_like(&template.node, &name);
+            for (key, value) in shown_labels.next().into_iter().flat_map(|labels| labels.iter()) {
+                if node.labels.get(key).is_none() {
+                    node.labels.insert(key.clone(), value.clone());
+                }
+            }
+            edit::add_node(&mut cluster, node);
             add_static_pods(&mut cluster, &name, template);
             reference::expect_local_storage(&mut cluster, &name);
             Arc::make_mut(&mut cluster.csi_nodes).extend(csi.clone().map(|csi| (name, csi)));

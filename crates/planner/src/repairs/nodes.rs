@@ -108,10 +108,12 @@ fn is_left_behind(view: &View, node: &NodeView) -> bool {
     if !cloud.leaves_nodes_behind || node.group.is_some() {
         return false;
     }
+    // A Node that is only claimed is no member while it is unready or a sibling goes, though its machine may run.
+    let is_claimed = || cloud.groups.iter().any(|group| group.claimed_nodes.contains(&node.node.name));
     if node.state == NodeState::Going {
-        return true;
+        return !is_claimed();
     }
     let is_said_to_be_gone = node.node.deletion_requested().is_some() || cloud.gone_nodes.contains(&node.node.name);
     // A group that cannot be read might list it.
-    is_said_to_be_gone && !node.node.ready && cloud.groups.iter().all(|group| group.error.is_none())
+    is_said_to_be_gone && !node.node.ready && !is_claimed() && cloud.groups.iter().all(|group| group.error.is_none())
 }

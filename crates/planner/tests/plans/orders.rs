@@ -201,3 +201,22 @@ fn a_cancellation_that_has_not_shown_is_not_repeated_while_it_might_still_land()
     assert_eq!(scene.plan_after(14 * MINUTE).repairs, []);
     assert_eq!(scene.plan_after(2 * MINUTE).repairs, cancel);
 }
+
+#[test]
+fn a_marked_node_is_not_deleted_while_its_group_claims_it() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.snapshot.cloud.leaves_nodes_behind = true;
+    let marks = json!({model::well_known::DELETION_REQUESTED: (scene.now.0 / 1000).to_string()});
+    let node = json!({
+        "metadata": {"annotations": marks},
+        "spec": {"providerID": "other://vm-silent"},
+        "status": {"conditions": [{"type": "Ready", "status": "Unknown"}]},
+    });
+    scene.node("a", "silent", node);
+    let deletion = Repair::DeleteNode { node: "silent".into() };
+    scene.group("a").claimed_nodes.push("silent".into());
+    assert!(!scene.plan().repairs.contains(&deletion));
+    scene.group("a").claimed_nodes.clear();
+    scene.group("a").instances.clear();
+    assert!(scene.plan().repairs.contains(&deletion));
+}

@@ -181,7 +181,11 @@ impl Judge {
             }
             waiting += match &pod.state {
                 PodState::Unschedulable => 1,
-                PodState::Nominated(node) => u32::from(!snapshot.cluster.nodes.contains_key(node)),
+                // Its node's room is counted below if that is still on its way, so the pod has to be counted too.
+                PodState::Nominated(node) => u32::from(
+                    !snapshot.cluster.nodes.contains_key(node)
+                        || world.machine_of(node).is_some_and(|machine| is_coming(world, machine)),
+                ),
                 _ => 0,
             };
         }
