@@ -59,6 +59,14 @@ pub(crate) struct LazyWorld<'a> {
     world: Option<World<'a>>,
 }
 
+/// The group of a node or machine of the simulator.
+pub(crate) fn group_of(view: &View, sim: &Simulator, node: NodeId) -> Option<GroupIdx> {
+    match sim.shape_of(node) {
+        Some(shape) => Some(GroupIdx::of_shape(shape)),
+        None => view.node_behind(node)?.group,
+    }
+}
+
 impl<'a> LazyWorld<'a> {
     pub(crate) fn new(view: &'a View<'a>, demand: &'a Demand<'a>) -> Self {
         Self { view, demand, world: None }
@@ -136,10 +144,7 @@ impl<'a> World<'a> {
 
     /// The group of a node or machine.
     pub(crate) fn group_of(&self, view: &View, node: NodeId) -> Option<GroupIdx> {
-        match self.sim.shape_of(node) {
-            Some(shape) => Some(GroupIdx::of_shape(shape)),
-            None => view.node_behind(node)?.group,
-        }
+        group_of(view, &self.sim, node)
     }
 
     pub(crate) fn host(&self, node: NodeId) -> &Host {

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use model::{Event, Name, Pause, Subject, duration, well_known::DELETION_TAINT};
 use planner::{
     GroupReason, Halt, IgnoreReason, Ignored, Limit, NoScaleUp, Plan, PodRef, PriorityProblem, Removal,
-    ReplacementStage, ReplacementStatus, ReservationStatus, Retirement, ScaleUp, ScaleUpFailure, Skip, Unschedulable,
+    ReplacementStage, ReplacementStatus, ReservationStatus, Retirement, ScaleUp, ScaleUpFailure, Skip, Stay,
+    Unschedulable,
 };
 
 use crate::{
@@ -285,6 +286,9 @@ pub fn of_happening(happening: &Happening) -> Vec<Event> {
                 _ => normal(STATUS, "ScaleDown", format!("Scale-down: node {node} removed with drain")),
             },
         ],
+        Happening::RemovalFailed { removal, cause } if has_made_way(removal, cause) => {
+            vec![normal(about_node(removal), "ScaleDown", removal_failed(removal, cause))]
+        }
         Happening::RemovalFailed { removal, cause } => {
             vec![warning(about_node(removal), "ScaleDownFailed", removal_failed(removal, cause))]
         }
@@ -312,7 +316,15 @@ pub fn of_happening(happening: &Happening) -> Vec<Event> {
     }
 }
 
-fn removal_begun(Removal { node, moves, utilization, .. }: &Removal) -> Event {
+/// Whether the node was drained only to be kept, and that is how it ended.
+pub(crate) fn has_made_way(removal: &Removal, cause: &RemovalFailure) -> bool {
+    removal.makes_way_for.is_some() && matches!(cause, RemovalFailure::Needed(Stay::Receives { .. }))
+}
+
+fn removal_begun(Removal { node, moves, utilization, makes_way_for, .. }: &Removal) -> Event {
+    if let Some(pod) = makes_way_for {
+        return normal(STATUS, "ScaleDown", format!("Evicting the expendable pods of node {node} for pod {pod}"));
+    }
     if moves.is_empty() {
         return normal(STATUS, "ScaleDownEmpty", format!("Scale-down: removing empty node {node:?}"));
     }
@@ -328,6 +340,9 @@ fn removal_begun(Removal { node, moves, utilization, .. }: &Removal) -> Event {
 pub(crate) fn removal_failed(removal: &Removal, cause: &RemovalFailure) -> String {
     let step = if removal.moves.is_empty() { "delete empty node" } else { "drain and delete node" };
     match cause {
+        RemovalFailure::Needed(Stay::Receives { pod }) if has_made_way(removal, cause) => {
+            format!("its expendable pods have made way for pod {pod}")
+        }
         RemovalFailure::Taint(error) => format!("failed to mark the node as toBeDeleted/unschedulable: {error}"),
         RemovalFailure::Needed(why) => {
             format!("failed to {step}: it has to stay after all: {}", words::stay(why).cause)

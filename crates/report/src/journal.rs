@@ -196,6 +196,9 @@ impl Journal {
             }
             Happening::RemovalFailed { removal, cause } => {
                 let drain = self.end_drain(removal);
+                if crate::events::has_made_way(removal, cause) {
+                    return false;
+                }
                 let message = match cause {
                     RemovalFailure::Needed(why @ (Stay::Paused { .. } | Stay::NoLongerRetired)) => {
                         format!("called off the removal of node {}: {}", removal.node, words::stay(why).cause)

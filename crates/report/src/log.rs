@@ -214,7 +214,8 @@ pub fn of_happening(happening: &Happening) -> Line {
         Happening::EvictionFailed { pod, error } => (Level::Warn, format!("cannot evict pod {}: {error}", pod.key)),
         Happening::Removed(it) => (Level::Info, format!("removed node {} (machine {})", it.node, it.instance)),
         Happening::RemovalFailed { removal, cause } => {
-            (Level::Warn, format!("node {}: {}", removal.node, events::removal_failed(removal, cause)))
+            let level = if events::has_made_way(removal, cause) { Level::Info } else { Level::Warn };
+            (level, format!("node {}: {}", removal.node, events::removal_failed(removal, cause)))
         }
         Happening::InstancesRemoved { group, instances, failed, error } => {
             let cause = if *failed { "failed" } else { "never joined" };

@@ -69,6 +69,7 @@ pub fn plan_drain_in(cluster: &Cluster, removal: &Removal, pods: &[Pod], config:
     for pod in pods {
         if let Some(deployment) = surging_deployment(cluster, config, pod)
             && let Some(eviction) = drain.waves.iter_mut().flatten().find(|eviction| eviction.pod.key == pod.key())
+            && eviction.must_end
         {
             eviction.surge = Some(deployment.clone());
         }

@@ -5,26 +5,32 @@
 
 use model::{ObjectKey, Pod, PodState, Role};
 
-use super::Candidate;
-use crate::{RemovalCause, memory::PodKind, scale_up::would_hold, view::View};
+use super::{Candidate, must_end_first};
+use crate::{RemovalCause, index::NodeIdx, memory::PodKind, scale_up::would_hold, view::View};
 
-/// The pending pod that an empty node should be kept for. A node gets one such chance, in case the pod does not come.
+/// The pending pod that an empty node should be kept for. Each such pod keeps at most one node of the group.
 pub(super) fn waiting_pod(view: &View, candidate: &Candidate, cause: RemovalCause) -> Option<ObjectKey> {
-    let node = view.nodes[candidate.node].node;
-    let outcomes = &view.groups[candidate.group].memory.outcomes;
-    let is_expendable = |pod: &Pod| pod.policy.role == Role::Ordinary && view.config.pods.is_expendable(pod);
-    if cause != RemovalCause::Empty
-        || outcomes.setbacks.is_empty()
-        || view.memory.made_way.contains(&node.name)
-        || !view.cluster.pods_on(&node.name).iter().any(is_expendable)
-    {
+    let group = &view.groups[candidate.group];
+    let outcomes = &group.memory.outcomes;
+    if cause != RemovalCause::Empty || outcomes.setbacks.is_empty() || group.comes_whole() {
         return None;
     }
     let was_crowded_out = |pod: &&Pod| {
         pod.class.never_preempts
             && pod.state == PodState::Unschedulable
             && outcomes.setback_of(PodKind::of(pod)).is_some()
-            && would_hold(view, node, pod)
+            && would_hold(view, view.nodes[candidate.node].node, pod)
     };
-    view.cluster.unbound_pods.values().find(was_crowded_out).map(Pod::key)
+    let rank =
+        group.members.iter().filter(|node| can_make_way(view, **node)).position(|node| *node == candidate.node)?;
+    view.cluster.unbound_pods.values().filter(was_crowded_out).nth(rank).map(Pod::key)
+}
+
+/// Whether only expendable pods are in the way. A node gets one chance, in case the pod does not come.
+fn can_make_way(view: &View, node: NodeIdx) -> bool {
+    let name = &view.nodes[node].node.name;
+    let pods = view.cluster.pods_on(name);
+    !view.memory.made_way.contains(name)
+        && pods.iter().any(|pod| pod.policy.role == Role::Ordinary && view.config.pods.is_expendable(pod))
+        && !pods.iter().any(|pod| must_end_first(pod, view.config))
 }

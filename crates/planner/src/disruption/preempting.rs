@@ -13,7 +13,10 @@ const WATCHED_FOR: Duration = Duration::from_secs(120);
 
 pub(crate) fn follow_moves(cluster: &Cluster, plan: &Plan, config: &Config, memory: &mut Memory) {
     let now = plan.time;
-    memory.moved.retain(|_, seen| now.since(*seen) < WATCHED_FOR);
+    for (workload, _) in memory.moved.extract_if(.., |_, seen| now.since(*seen) >= WATCHED_FOR) {
+        // It has moved without trouble since its last pause, so the next would be a first again.
+        memory.late_successors.retain(|late| late.workload != workload || now < late.until);
+    }
     if !memory.moved.is_empty() {
         for pod in cluster.unbound_pods.values().filter(|pod| is_preempting(cluster, config, pod)) {
             if memory.moved.remove(&pod.workload_key()).is_some() {
@@ -22,6 +25,7 @@ pub(crate) fn follow_moves(cluster: &Cluster, plan: &Plan, config: &Config, memo
         }
     }
     let leaving = plan.removals.iter().map(|removal| &removal.node).chain(memory.removals.keys());
+    let leaving = leaving.filter(|node| cluster.nodes.get(*node).is_some_and(|node| node.ready));
     let moving = leaving.flat_map(|node| cluster.pods_on(node)).filter(|pod| must_end_first(pod, config));
     memory.moved.extend(moving.map(|pod| (pod.workload_key(), now)));
 }

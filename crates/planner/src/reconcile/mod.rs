@@ -67,7 +67,7 @@ pub(crate) fn reconcile<'a>(
     }
     outcomes::expire(&inventory, memory);
     let startups = startup::follow(&inventory, &going, memory);
-    outcomes::note_lost_nodes(&inventory, &startups.states, memory);
+    let lost = outcomes::note_lost_nodes(&inventory, &startups.states, memory);
     outcomes::note_successes(&inventory, memory);
 
     for group in &inventory.groups {
@@ -90,6 +90,7 @@ pub(crate) fn reconcile<'a>(
         failures.extend(orders.failures);
     }
     failures.extend(startups.failures);
+    failures.extend(lost);
     boots::follow(&inventory, &startups.states, &groups, memory);
     Observed { inventory, node_states: startups.states, groups, failures }
 }

@@ -5,13 +5,13 @@
 use std::{cell::LazyCell, collections::BTreeSet};
 
 use foldhash::HashMap;
-use model::{Name, Node, Role, Time};
+use model::{Failure, Name, Node, Role, Time};
 
 use super::{Inventory, NodeState};
 use crate::{
-    Memory,
+    FUTILE, Memory, ScaleUpFailure,
     fingerprint::fingerprint,
-    index::ByNode,
+    index::{ByNode, NodeIdx},
     memory::{GroupMemory, PodKind, PodKinds, SchedulerMemory},
 };
 
@@ -37,26 +37,43 @@ pub(super) fn expire(inventory: &Inventory, memory: &mut Memory) {
     memory.late_successors.retain(|late| late.is_remembered(now));
 }
 
-/// A node that vanishes while it is starting has helped nobody. Once may be bad luck; more often is a setback.
-pub(super) fn note_lost_nodes(inventory: &Inventory, states: &ByNode<NodeState>, memory: &mut Memory) {
+/// A node that vanishes while it is starting has helped nobody. Once may be bad luck; more often is a setback, unless
+/// the group's other new nodes do take pods.
+pub(super) fn note_lost_nodes(
+    inventory: &Inventory,
+    states: &ByNode<NodeState>,
+    memory: &mut Memory,
+) -> Vec<ScaleUpFailure> {
+    let mut failures = Vec::new();
     if !inventory.sees_nodes() {
-        return;
+        return failures;
     }
+    let Memory { groups, young, .. } = memory;
     for group in &inventory.groups {
-        let outcomes = &mut memory.group(group.id()).outcomes;
+        let outcomes = &mut groups.entry(group.id().clone()).or_default().outcomes;
+        let name_of = |member: &NodeIdx| &inventory.nodes[*member].node.name;
         let starting = group.members.iter().filter(|member| states[**member] == NodeState::Starting);
-        let starting = starting.map(|member| inventory.nodes[*member].node.name.clone()).collect();
-        let before = std::mem::replace(&mut outcomes.starting, starting);
+        let before = std::mem::replace(&mut outcomes.starting, starting.map(name_of).cloned().collect());
         let Some(lost) = before.iter().find(|name| !inventory.cluster.nodes.contains_key(*name)) else { continue };
-        let cause = format!("node {lost} was deleted while it was starting");
-        let mut waiting: Vec<PodKind> = oldest_waiting(inventory).into_keys().collect();
-        waiting.sort_unstable();
-        for kind in waiting {
-            if outcomes.expected.contains(kind) {
-                outcomes.set_back(kind, lost, &cause, true, inventory.now);
-            }
+        let runs_pods =
+            |name: &Name| inventory.cluster.pods_on(name).iter().any(|pod| pod.policy.role == Role::Ordinary);
+        if group.members.iter().map(name_of).any(|name| young.contains_key(name) && runs_pods(name)) {
+            continue;
+        }
+
+        let mut let_down: Vec<PodKind> = oldest_waiting(inventory).into_keys().collect();
+        let_down.retain(|kind| outcomes.expected.contains(*kind));
+        let_down.sort_unstable();
+        let message = format!("node {lost} was deleted while it was starting");
+        for kind in &let_down {
+            outcomes.set_back(*kind, lost, &message, true, inventory.now);
+        }
+        if !let_down.is_empty() {
+            let failure = Failure { sold_out: false, code: FUTILE.to_owned(), message };
+            failures.push(ScaleUpFailure { group: group.id().clone(), count: 1, failure, waited: None });
         }
     }
+    failures
 }
 
 /// Drops the arrivals that have helped or gone. A node that has helped ends its group's setbacks for those pods, even

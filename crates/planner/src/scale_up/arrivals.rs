@@ -21,7 +21,7 @@ use crate::{
     memory::{Lesson, Outcomes, PodKind},
     reconcile::NodeState,
     view::View,
-    world::{LIVE, Seat},
+    world::{LIVE, Seat, group_of},
 };
 
 /// The code of a [`ScaleUpFailure`] for machines that came and did not help.
@@ -164,10 +164,14 @@ impl Waiting {
             if came_too_late || !was_expected {
                 continue;
             }
-            let seat = sim.node_of(pod).map(|seat| sim.shelf(seat));
-            let is_refused = self.shunned.contains(&node.in_sim()) && seat == Some(LIVE);
-            // A pod may have moved on to another order when this node turned out to be of no use to it.
-            let has_moved_on = seat.is_some_and(|shelf| shelf != LIVE) && !would_hold(view, arrival, sim.pod(pod));
+            let seat = sim.node_of(pod);
+            let is_on_live = seat.is_some_and(|seat| sim.shelf(seat) == LIVE);
+            let is_refused = self.shunned.contains(&node.in_sim()) && is_on_live;
+            // A pod may have moved on to another group's order when this node turned out to be of no use to it.
+            let has_moved_on = !is_on_live
+                && seat.is_some_and(|seat| group_of(view, sim, seat) != Some(group))
+                && sim.pod(pod).created <= arrival.created
+                && !would_hold(view, arrival, sim.pod(pod));
             let why = if is_refused {
                 format!("its scheduler refuses it: {}", words_on(view, sim.pod(pod)))
             } else if (seat.is_none() || has_moved_on)

@@ -417,8 +417,23 @@ fn nodes_that_keep_vanishing_as_they_start_pause_their_group() {
         scene.delete_node("a", name);
     }
     let plan = scene.plan();
+    assert_eq!(failure_codes(&plan), [FUTILE]);
     let NoScaleUp::Skipped(Skip::Futile { cause, .. }) = &plan.unschedulable[0].reasons[0].why else { panic!() };
     assert_eq!(cause, "node n2 was deleted while it was starting");
+}
+
+#[test]
+fn nodes_that_vanish_beside_a_new_one_that_works_pause_nothing() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    scene.young_node("a", "works", json!({}));
+    scene.pod_on("works", "3", json!({}));
+    scene.pods(1, "3", json!({}));
+    for name in ["n1", "n2", "n3"] {
+        assert_eq!(scene.buy_after(SECOND), 1, "{name}");
+        scene.young_node("a", name, json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}));
+        scene.plan();
+        scene.delete_node("a", name);
+    }
 }
 
 #[test]

@@ -151,8 +151,7 @@ fn blocked(pod: &ObjectKey, blocker: &Blocker) -> Why {
                 "is left alone until {}, since the last successor of a pod of its workload was late or preempted another pod",
                 moment(*until)
             ),
-            "see that node's ScaleDownFailed event; if its new pods are only slow, raise --max-pod-eviction-time"
-                .to_owned(),
+            "see the events of its new pods; if they are only slow, raise --max-pod-eviction-time".to_owned(),
         ),
         Blocker::SeveralBudgets { budgets } => (
             format!(
