@@ -20,12 +20,16 @@ pub struct RecordedSettings {
     pub flags: BTreeMap<String, Vec<String>>,
     /// The text of the `--node-groups` file.
     pub node_groups: String,
+    /// What is read of `--scheduler-config-file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_config: Option<serde_json::Value>,
 }
 
 impl RecordedSettings {
     /// The text of the `settings` key, which is empty if they are too large for it.
     pub fn write(given: &Given, flags: &Flags) -> Result<String, ConfigError> {
-        let mut recorded = Self { flags: given.planning(), node_groups: String::new() };
+        let scheduler_config = flags.scheduler_config()?.reduced;
+        let mut recorded = Self { flags: given.planning(), node_groups: String::new(), scheduler_config };
         // Only the provider knows what its entries mean. The recorded groups have their bounds.
         recorded.flags.remove("nodes");
         if let Some(path) = &flags.node_groups {

@@ -81,6 +81,8 @@ async fn work(given: &Given, flags: &Flags, duties: &mut Duties) -> anyhow::Resu
     let mut config = flags.whole_config()?;
     config.scale_up.seed = std::process::id().into();
     let settings = flags.controller_settings()?;
+    let scheduler = flags.scheduler_config()?;
+    scheduler.warnings.iter().for_each(|warning| warn!("{warning}"));
     let recorded_settings = RecordedSettings::write(given, flags)?;
     let lease_options = flags.lease_options()?;
     let expander = flags.grpc_expander()?;
@@ -91,6 +93,10 @@ async fn work(given: &Given, flags: &Flags, duties: &mut Duties) -> anyhow::Resu
 
     let monitor = Monitor::new(flags.health_limits());
     let store = Arc::new(Store::new(!config.pods.bypassed_schedulers.is_empty()));
+    store.update(|cluster| {
+        cluster.schedulers = scheduler.profiles;
+        model::Change::None
+    });
     monitor.follow(store.clone());
     let server = start_server(flags, &client, monitor.clone()).await?;
     let events = (!flags.dry_run).then(|| Events::start(&client, flags.event_options()));

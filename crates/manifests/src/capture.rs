@@ -28,6 +28,9 @@ pub struct Capture {
     pub node_groups: Vec<GroupSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub headroom: Vec<HeadroomSpec>,
+    /// What is read of `--scheduler-config-file`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_config: Option<serde_json::Value>,
     /// What the provider said, if there was one.
     pub cloud: Option<Cloud>,
     /// Kinds that the role could not read.

@@ -49,6 +49,8 @@ pub struct Cluster {
     pub resource_claims: Table<ObjectKey, Arc<ResourceClaim>>,
     pub claim_templates: Table<ObjectKey, Arc<ClaimSpec>>,
     pub device_taint_rules: Table<Name, DeviceTaintRule>,
+    /// From `--scheduler-config-file`. See [`Cluster::scheduler_of`].
+    pub schedulers: Arc<[SchedulerProfile]>,
     /// What is worth knowing about a few objects, and would only take room in all the others.
     pub remarks: Table<(Kind, ObjectKey), Remark>,
     /// Objects that could not be decoded.

@@ -1,6 +1,6 @@
 use foldhash::{HashMap, HashMapExt};
 use model::{
-    Cluster, CsiNode, Node, Pod, PodClass, PodState,
+    Cluster, CsiNode, Node, Owner, Pod, PodClass, PodState,
     well_known::{CPU, HOSTNAME, MEMORY, OWN_NAME, PODS},
 };
 
@@ -42,10 +42,21 @@ impl<'a> NodeSetup<'a> {
     }
 }
 
+/// What tells pods of one [`PodClass`] apart, in a cluster with devices or scheduler profiles.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Variant<'a> {
+    devices: Option<NeedsId>,
+    scheduler: &'a str,
+    replica_of: Option<&'a Owner>,
+    takes_default_spread: bool,
+}
+
 struct Classes<'a> {
     cluster: &'a Cluster,
     all: Vec<Class<'a>>,
-    by_address: HashMap<(*const PodClass, Option<NeedsId>), u32>,
+    /// With the number of the variant.
+    by_address: HashMap<(*const PodClass, usize), u32>,
+    variants: HashMap<Variant<'a>, usize>,
     resources: Vec<&'a str>,
     devices: Devices<'a>,
     /// The places of the resources that devices serve, on the nodes that do not list them.
@@ -59,6 +70,7 @@ impl<'a> Classes<'a> {
             cluster,
             all: Vec::new(),
             by_address: HashMap::new(),
+            variants: HashMap::new(),
             resources: vec![CPU, MEMORY, PODS],
             devices: Devices::new(cluster),
             served: Vec::new(),
@@ -67,21 +79,40 @@ impl<'a> Classes<'a> {
     }
 
     fn of(&mut self, pod: &'a Pod, is_placed: bool) -> u32 {
-        let devices = self.devices.needs_of(self.cluster, pod, is_placed);
-        let Self { all, by_address, resources, .. } = self;
-        *by_address.entry((&raw const *pod.class, devices)).or_insert_with(|| {
+        let is_plain = !self.devices.is_on && self.cluster.schedulers.is_empty();
+        let (number, Variant { devices, replica_of, .. }) =
+            if is_plain { Default::default() } else { self.variant_of(pod, is_placed) };
+        let Self { cluster, all, by_address, resources, .. } = self;
+        *by_address.entry((&raw const *pod.class, number)).or_insert_with(|| {
+            let mut class = Class { devices, replica_of, ..Class::of(cluster, pod) };
+            let mut unchecked = Vec::new();
             let amounts = pod.class.requests.iter().map(|(name, amount)| (&**name, amount));
-            let amounts = amounts.filter(|(name, _)| *name != PODS).chain([(PODS, 1)]);
-            let request = amounts.map(|(name, amount)| {
+            for (name, amount) in amounts.filter(|(name, _)| *name != PODS).chain([(PODS, 1)]) {
                 let place = resources.iter().position(|known| *known == name).unwrap_or_else(|| {
                     resources.push(name);
                     resources.len() - 1
                 });
-                (place, amount)
-            });
-            all.push(Class { devices, ..Class::new(&pod.class, request.collect()) });
+                if class.scheduler.ignores(name) {
+                    unchecked.push((place, amount));
+                } else {
+                    class.request.push((place, amount));
+                }
+            }
+            all.push(Class { unchecked: unchecked.into(), ..class });
             all.len() as u32 - 1
         })
+    }
+
+    fn variant_of(&mut self, pod: &'a Pod, is_placed: bool) -> (usize, Variant<'a>) {
+        let spreads_replicas = self.cluster.spreads_replicas();
+        let variant = Variant {
+            devices: self.devices.needs_of(self.cluster, pod, is_placed),
+            scheduler: &self.cluster.scheduler_of(pod).name,
+            replica_of: pod.replica_of().filter(|_| spreads_replicas),
+            takes_default_spread: spreads_replicas && pod.takes_default_spread(),
+        };
+        let next = self.variants.len();
+        (*self.variants.entry(variant).or_insert(next), variant)
     }
 
     /// Sets the devices up, and adds their measures to the resources. Each shape's room is then its room in those.
@@ -124,7 +155,7 @@ impl<'a> Classes<'a> {
                 room[resource] = UNBOUNDED;
             }
         }
-        for &(resource, amount) in classes.flat_map(|class| &self.all[class as usize].request) {
+        for &(resource, amount) in classes.flat_map(|class| self.all[class as usize].amounts()) {
             room[resource] = room[resource].saturating_sub(amount);
         }
         room
@@ -191,7 +222,7 @@ impl<'a> Simulator<'a> {
         let free = sim_nodes.iter().flat_map(|node| classes.free(node.node, node.pods.iter().map(class_of))).collect();
         let node_naming_keys = node_naming_keys(&shapes);
         let all_nodes = sim_nodes.iter_mut().chain(shapes.iter_mut().map(|shape| &mut shape.node));
-        let node_rules = node_rules::Verdicts::new(&classes.all, &node_naming_keys, all_nodes);
+        let node_rules = node_rules::Verdicts::new(&classes.all, &cluster.schedulers, &node_naming_keys, all_nodes);
         Self {
             cluster,
             resources: classes.resources,

@@ -145,7 +145,7 @@ impl<'a> Simulator<'a> {
     fn account(&mut self, pod: PodId, node: NodeId, arrives: bool) {
         let SimPod { pod, class, .. } = self.pods[pod.0 as usize];
         let class = &self.classes[class as usize];
-        for &(resource, amount) in &class.request {
+        for &(resource, amount) in class.amounts() {
             let free = &mut self.free[node.0 * self.resources.len() + resource];
             *free = free.saturating_add(if arrives { -amount } else { amount });
         }

@@ -1,9 +1,9 @@
 //! Pods that any other would preempt. They are in the way only of pods that never preempt.
 
 use foldhash::HashMap;
-use model::{Pod, PodClass, well_known::PODS};
+use model::{Owner, Pod, PodClass, well_known::PODS};
 
-use crate::{Class, NodeId, PodId, Request, SimPod, Simulator};
+use crate::{Class, NodeId, PodId, SimPod, Simulator};
 
 /// Both lists are empty unless some pod never preempts. They do not reach to new nodes.
 #[derive(Default)]
@@ -35,14 +35,16 @@ impl<'a> Simulator<'a> {
         if !self.classes.iter().any(|class| class.class.never_preempts && !class.members.is_empty()) {
             return;
         }
-        let mut classes: HashMap<*const PodClass, usize> = HashMap::default();
+        let mut classes: HashMap<(*const PodClass, Option<&Owner>), usize> = HashMap::default();
+        let spreads_replicas = self.cluster.spreads_replicas();
         for (node, pod) in pods {
             if self.expendable.is_empty() {
                 self.expendable.pods = vec![Vec::new(); self.nodes.len()];
                 self.expendable.taken = vec![vec![0; self.resources.len()]; self.nodes.len()];
             }
-            let class = *classes.entry(&raw const *pod.class).or_insert_with(|| {
-                self.classes.push(Class { is_expendable: true, ..Class::new(&pod.class, Request::new()) });
+            let replica_of = pod.replica_of().filter(|_| spreads_replicas);
+            let class = *classes.entry((&raw const *pod.class, replica_of)).or_insert_with(|| {
+                self.classes.push(Class { is_expendable: true, replica_of, ..Class::of(self.cluster, pod) });
                 self.classes.len() - 1
             });
             let id = PodId(self.pods.len() as u32);

@@ -1,8 +1,10 @@
 //! The scheduler's filters, in its order.
 
-use model::{HostPort, InlineDisk, PodClass, well_known::PODS};
+use model::{HostPort, InlineDisk, OptionalFilter, PodClass, well_known::PODS};
 
-use crate::{NodeId, PodId, ProfileId, Refusal, ShapeId, Shelf, Shortfall, Simulator, holds, profile::Profile};
+use crate::{
+    NodeId, PodId, ProfileId, Refusal, ShapeId, Shelf, Shortfall, Simulator, holds, profile::Profile, volumes::Needs,
+};
 
 impl<'a> Simulator<'a> {
     /// Whether the scheduler could put a pod that has no node on this one.
@@ -83,14 +85,19 @@ impl<'a> Simulator<'a> {
 
     fn volume_refusal(&self, profile: &Profile<'a>, node: NodeId) -> Option<Refusal> {
         let needs = profile.volumes.as_ref()?;
+        let applies = |filter| profile.scheduler.applies(filter);
+        (applies(OptionalFilter::VolumeRestrictions).then(|| self.sharing_refusal(profile, needs, node)).flatten())
+            .or_else(|| applies(OptionalFilter::NodeVolumeLimits).then(|| self.attach_refusal(profile, needs, node))?)
+            .or_else(|| self.claim_refusal(profile, &self.nodes[node.0], Some(node)))
+    }
+
+    fn sharing_refusal(&self, profile: &Profile<'a>, needs: &Needs<'a>, node: NodeId) -> Option<Refusal> {
         let clash = |a: &InlineDisk, b: &InlineDisk| {
             !(a.shareable && b.shareable) && a.identities.iter().any(|identity| b.identities.contains(identity))
         };
         let in_use = |disk| self.neighbours(profile, node).flat_map(|other| &other.disks).any(|used| clash(disk, used));
         (profile.class.disks.iter().any(in_use).then_some(Refusal::DiskInUse))
             .or_else(|| self.single_pod_refusal(profile, needs))
-            .or_else(|| self.attach_refusal(profile, needs, node))
-            .or_else(|| self.claim_refusal(needs, &self.nodes[node.0], Some(node)))
     }
 
     /// The classes of the pods on a node that such a pod would have to live with.

@@ -24,7 +24,7 @@ mod volumes;
 pub use build::NodeSetup;
 pub use changes::Mark;
 use model::{
-    Cluster, CsiNode, Node, Pod, PodClass,
+    Cluster, CsiNode, Node, Owner, Pod, PodClass, SchedulerProfile, Spread,
     well_known::{HOSTNAME, OWN_NAME},
 };
 pub use packing::Token;
@@ -103,7 +103,14 @@ struct SimPod<'a> {
 
 struct Class<'a> {
     class: &'a PodClass,
+    scheduler: &'a SchedulerProfile,
+    /// The constraints that its pods are held to: their own, or the scheduler's defaults.
+    spread: &'a [Spread],
+    /// Set only where some scheduler spreads replicas by default.
+    replica_of: Option<&'a Owner>,
     request: Request,
+    /// The amounts that its pods take although their scheduler does not look whether they fit.
+    unchecked: Box<[(usize, i64)]>,
     devices: Option<devices::NeedsId>,
     members: Vec<PodId>,
     /// The topology counters that count its pods.
@@ -114,16 +121,26 @@ struct Class<'a> {
 }
 
 impl<'a> Class<'a> {
-    fn new(class: &'a PodClass, request: Request) -> Self {
+    /// It takes nothing yet.
+    fn of(cluster: &'a Cluster, pod: &'a Pod) -> Self {
+        let scheduler = cluster.scheduler_of(pod);
         Self {
-            class,
-            request,
+            class: &pod.class,
+            scheduler,
+            spread: scheduler.spread_of(pod),
+            replica_of: None,
+            request: Request::new(),
+            unchecked: Box::default(),
             devices: None,
             members: Vec::new(),
             feeds: SmallVec::new(),
             profile: None,
             is_expendable: false,
         }
+    }
+
+    fn amounts(&self) -> impl Iterator<Item = &(usize, i64)> {
+        self.request.iter().chain(&self.unchecked)
     }
 }
 
@@ -198,6 +215,17 @@ impl<'a> Simulator<'a> {
         &self.shapes[shape.0].room
     }
 
+    /// The profile that judges the pod.
+    pub fn scheduler_of(&self, pod: PodId) -> &'a SchedulerProfile {
+        self.class(pod).scheduler
+    }
+
+    /// The `DoNotSchedule` constraints that the pod is held to: its own, or its scheduler's defaults.
+    pub fn spread_of(&self, pod: PodId) -> &'a [Spread] {
+        self.class(pod).spread
+    }
+
+    /// Without the resources that the pod's scheduler ignores.
     pub fn request(&self, pod: PodId) -> &Request {
         &self.class(pod).request
     }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use model::{
-    Effect, NodeRules, NodeTerm, Operator, Requirement, Taint,
+    Effect, NodeRules, NodeTerm, Operator, OptionalFilter, Requirement, SchedulerProfile, Taint,
     well_known::{DELETION_TAINT, UNSCHEDULABLE_TAINT},
 };
 
@@ -10,8 +10,8 @@ use crate::{Class, Refusal, SimNode};
 
 const SELECTED: u8 = 1;
 const TAINTS_TOLERATED: u8 = 2;
-const CORDON_TOLERATED: u8 = 4;
-const ADMITTED: u8 = SELECTED | TAINTS_TOLERATED | CORDON_TOLERATED;
+/// The two above are about the pod's own rules, which spread reads. This one is its scheduler's verdict.
+const ADMITTED: u8 = 4;
 
 #[derive(Default)]
 pub(crate) struct Verdicts<'a> {
@@ -20,7 +20,8 @@ pub(crate) struct Verdicts<'a> {
     /// These labels would make each node a class of its own.
     node_naming_keys: Vec<&'a str>,
     judged: Vec<Judged<'a>>,
-    by_rules: HashMap<&'a NodeRules, usize>,
+    /// With the name of the scheduler.
+    by_rules: HashMap<(&'a NodeRules, &'a str), usize>,
     /// Rule sets that judge every class alike share an audience: a verdict for each class.
     audiences: Vec<Vec<u8>>,
     by_verdicts: HashMap<Vec<u8>, usize>,
@@ -28,19 +29,30 @@ pub(crate) struct Verdicts<'a> {
 
 struct Judged<'a> {
     rules: &'a NodeRules,
+    scheduler: &'a SchedulerProfile,
     audience: usize,
     /// It reads a node's name, so whether it selects a node is judged node by node.
     reads_names: bool,
 }
 
-fn label_requirements(rules: &NodeRules) -> impl Iterator<Item = &Requirement> {
-    rules.selector.0.iter().chain(rules.terms.iter().flatten().flat_map(|term| &term.labels.0))
+fn is_cordoned_off(rules: &NodeRules, scheduler: &SchedulerProfile, node: &SimNode) -> bool {
+    node.node.unschedulable
+        && scheduler.applies(OptionalFilter::NodeUnschedulable)
+        && !rules.tolerates(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule)
+}
+
+/// A requirement of the first term that the node does not meet.
+fn unmet_in<'t>(terms: Option<&'t [NodeTerm]>, node: &SimNode) -> Option<&'t Requirement> {
+    let first = terms?.first()?;
+    (first.labels.0.iter().find(|requirement| !requirement.admits(node.label(&requirement.key))))
+        .or_else(|| first.name.iter().find(|requirement| !requirement.admits(Some(node.name()))))
 }
 
 impl<'a> Verdicts<'a> {
     /// Sets each node's class.
     pub(crate) fn new<'n>(
         classes: &[Class<'a>],
+        schedulers: &'a [SchedulerProfile],
         node_naming_keys: &[&'a str],
         nodes: impl Iterator<Item = &'n mut SimNode<'a>>,
     ) -> Self
@@ -50,8 +62,12 @@ impl<'a> Verdicts<'a> {
         let mut seen = HashSet::default();
         let distinct =
             classes.iter().map(|class| &*class.class.node_rules).filter(|rules| seen.insert(&raw const **rules));
-        let mut keys: HashSet<&str> =
-            distinct.flat_map(label_requirements).map(|requirement| &*requirement.key).collect();
+        let added = schedulers.iter().flat_map(SchedulerProfile::label_requirements);
+        let mut keys: HashSet<&str> = distinct
+            .flat_map(NodeRules::label_requirements)
+            .chain(added)
+            .map(|requirement| &*requirement.key)
+            .collect();
         keys.retain(|key| !node_naming_keys.contains(key));
 
         let mut samples = Vec::new();
@@ -67,27 +83,29 @@ impl<'a> Verdicts<'a> {
         Self { samples, node_naming_keys: node_naming_keys.to_vec(), ..Self::default() }
     }
 
-    pub(crate) fn judge(&mut self, rules: &'a NodeRules) -> usize {
-        if let Some(&id) = self.by_rules.get(rules) {
+    pub(crate) fn judge(&mut self, rules: &'a NodeRules, scheduler: &'a SchedulerProfile) -> usize {
+        if let Some(&id) = self.by_rules.get(&(rules, &*scheduler.name)) {
             return id;
         }
-        let reads_names = label_requirements(rules)
+        let reads_names = (rules.label_requirements().chain(scheduler.label_requirements()))
             .any(|requirement| self.node_naming_keys.contains(&&*requirement.key))
-            || rules.terms.iter().flatten().any(|term| !term.name.is_empty());
+            || rules.terms.iter().chain(&scheduler.added_terms).flatten().any(|term| !term.name.is_empty());
         let verdict = |node: &SimNode| {
             let selected = reads_names || rules.selects(node.name(), |key| node.label(key));
-            let cordon = !node.node.unschedulable || rules.tolerates(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule);
-            u8::from(selected) * SELECTED
-                + u8::from(rules.untolerated(&node.node.taints).is_none()) * TAINTS_TOLERATED
-                + u8::from(cordon) * CORDON_TOLERATED
+            let tolerated = rules.untolerated(&node.node.taints).is_none();
+            let admitted = selected
+                && (reads_names || scheduler.selects(node.name(), |key| node.label(key)))
+                && (tolerated || !scheduler.applies(OptionalFilter::TaintToleration))
+                && !is_cordoned_off(rules, scheduler, node);
+            u8::from(selected) * SELECTED + u8::from(tolerated) * TAINTS_TOLERATED + u8::from(admitted) * ADMITTED
         };
         let verdicts: Vec<u8> = self.samples.iter().map(verdict).collect();
         let audience = *self.by_verdicts.entry(verdicts).or_insert_with_key(|verdicts| {
             self.audiences.push(verdicts.clone());
             self.audiences.len() - 1
         });
-        self.judged.push(Judged { rules, audience, reads_names });
-        self.by_rules.insert(rules, self.judged.len() - 1);
+        self.judged.push(Judged { rules, scheduler, audience, reads_names });
+        self.by_rules.insert((rules, &scheduler.name), self.judged.len() - 1);
         self.judged.len() - 1
     }
 
@@ -97,12 +115,13 @@ impl<'a> Verdicts<'a> {
 
     /// `false` only if no rule set of this audience admits the node.
     pub(crate) fn audience_admits(&self, audience: usize, node: &SimNode) -> bool {
-        self.audiences[audience][node.class] == ADMITTED
+        self.audiences[audience][node.class] & ADMITTED != 0
     }
 
     pub(crate) fn admits(&self, rules: usize, node: &SimNode) -> bool {
-        self.audience_admits(self.audience(rules), node)
-            && (!self.judged[rules].reads_names || self.selects(rules, node))
+        let Judged { scheduler, audience, reads_names, .. } = &self.judged[rules];
+        self.audience_admits(*audience, node)
+            && (!reads_names || (self.selects(rules, node) && scheduler.selects(node.name(), |key| node.label(key))))
     }
 
     pub(crate) fn selects(&self, rules: usize, node: &SimNode) -> bool {
@@ -119,19 +138,21 @@ impl<'a> Verdicts<'a> {
     }
 
     pub(crate) fn refusal(&self, id: usize, node: &SimNode) -> Option<Refusal> {
-        let Judged { rules, audience, .. } = &self.judged[id];
-        if self.audiences[*audience][node.class] & CORDON_TOLERATED == 0 {
+        let Judged { rules, scheduler, .. } = &self.judged[id];
+        if is_cordoned_off(rules, scheduler, node) {
             return Some(Refusal::Cordoned);
         }
-        if let Some(taint) = rules.untolerated(&node.node.taints) {
+        if let Some(taint) = rules.untolerated(&node.node.taints)
+            && scheduler.applies(OptionalFilter::TaintToleration)
+        {
             return Some(Refusal::Taint { taint: taint.clone() });
         }
+        if !scheduler.selects(node.name(), |key| node.label(key)) {
+            return Some(Refusal::AddedAffinity { unmet: unmet_in(scheduler.added_terms.as_deref(), node).cloned() });
+        }
         (!self.selects(id, node)).then(|| {
-            let first_term = rules.terms.iter().flatten().next();
-            let labels = rules.selector.0.iter().chain(first_term.iter().flat_map(|term| &term.labels.0));
-            let mut unmet = labels.filter(|requirement| !requirement.admits(node.label(&requirement.key)));
-            let unmet = unmet.next().or_else(|| first_term?.name.iter().find(|r| !r.admits(Some(node.name()))));
-            Refusal::NodeAffinity { unmet: unmet.cloned() }
+            let unmet = rules.selector.0.iter().find(|requirement| !requirement.admits(node.label(&requirement.key)));
+            Refusal::NodeAffinity { unmet: unmet.or_else(|| unmet_in(rules.terms.as_deref(), node)).cloned() }
         })
     }
 }

@@ -24,7 +24,7 @@ impl<'a> Simulator<'a> {
             && profile.hopeless.is_none()
             && sim.node_rules.admits(profile.rules, node)
             && profile.checks.affinity.iter().all(|counter| sim.topology.counters[*counter].has_subjects)
-            && profile.volumes.as_ref().is_none_or(|needs| sim.claim_refusal(needs, node, None).is_none());
+            && sim.claim_refusal(profile, node, None).is_none();
         let node = &self.shapes[shape.0].node;
         suits_otherwise && devices.is_none_or(|needs| self.devices.refusal_on_new(needs, shape, node).is_none())
     }

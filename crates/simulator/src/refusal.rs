@@ -15,6 +15,10 @@ pub enum Refusal {
     },
     /// Each term of the node affinity names nodes that exclude each other.
     ConflictingTerms,
+    /// The affinity that the pod's scheduler adds to every pod.
+    AddedAffinity {
+        unmet: Option<Requirement>,
+    },
     HostPort {
         port: u16,
     },
@@ -139,7 +143,7 @@ impl Refusal {
         match self {
             Cordoned => "NodeUnschedulable",
             Taint { .. } => "TaintToleration",
-            NodeAffinity { .. } | ConflictingTerms => "NodeAffinity",
+            NodeAffinity { .. } | ConflictingTerms | AddedAffinity { .. } => "NodeAffinity",
             HostPort { .. } => "NodePorts",
             Resources { .. } => "NodeResourcesFit",
             DiskInUse | SinglePodClaimInUse { .. } => "VolumeRestrictions",
@@ -191,6 +195,7 @@ impl Refusal {
             Cordoned => "node(s) were unschedulable",
             Taint { .. } => "node(s) had untolerated taint(s)",
             NodeAffinity { .. } => "node(s) didn't match Pod's node affinity/selector",
+            AddedAffinity { .. } => "node(s) didn't match scheduler-enforced node affinity",
             ConflictingTerms => "pod affinity terms conflict",
             HostPort { .. } => "node(s) didn't have free ports for the requested pod ports",
             DiskInUse => "node(s) had no available disk",

@@ -74,7 +74,10 @@ impl Explain {
             {
                 return Ok(gone);
             }
-            let asks_what_if = flags.cloud_provider.is_some() || flags.node_groups.is_some() || given.changes_plans();
+            let asks_what_if = flags.cloud_provider.is_some()
+                || flags.node_groups.is_some()
+                || flags.scheduler_config_file.is_some()
+                || given.changes_plans();
             if !asks_what_if {
                 recorded = Running::from_data(&data).and_then(|running| subject.recorded(&running, &client));
             }

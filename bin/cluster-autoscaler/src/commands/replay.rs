@@ -101,6 +101,10 @@ impl Replay {
                 notes.push(note);
             }
         }
+        let of_profiles = "A replay has only the default scheduler: --scheduler-config-file plays no part.".to_owned();
+        if flags.scheduler_config_file.is_some() && !notes.contains(&of_profiles) {
+            notes.push(of_profiles);
+        }
         Ok(Setup {
             config,
             settings: flags.controller_settings()?,

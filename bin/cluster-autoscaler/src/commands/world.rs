@@ -9,7 +9,7 @@ use manifests::{
     Capture, Input, Inventory, Rollouts,
     groups::{self, GroupsFile},
 };
-use model::{Cloud, Cluster, Group, GroupSpec, Snapshot, Time};
+use model::{Cloud, Cluster, Group, GroupSpec, Snapshot, Time, decode::SchedulerConfig};
 use planner::{Config, Memory, Scenario};
 
 use super::{connect, progress::ProgressLine};
@@ -88,6 +88,7 @@ struct Setup {
     flags: Flags,
     specs: Vec<GroupSpec>,
     config: Config,
+    scheduler: SchedulerConfig,
 }
 
 impl Setup {
@@ -98,7 +99,16 @@ impl Setup {
         let specs = groups::merge([earlier.node_groups, input.groups.clone(), file.node_groups]);
         let mut config = Config { skip_waiting: true, ..flags.planner_config(specs.clone())? };
         config.capacity.headroom = groups::merge_headroom([earlier.headroom, input.headroom.clone(), file.headroom]);
-        Ok(Self { given, flags, specs, config })
+        Ok(Self { scheduler: flags.scheduler_config()?, given, flags, specs, config })
+    }
+
+    /// Takes the profiles of a snapshot or of the running autoscaler, unless a file names others.
+    fn inherit_scheduler(&mut self, recorded: Option<&serde_json::Value>) -> anyhow::Result<()> {
+        if let Some(recorded) = recorded.filter(|_| self.flags.scheduler_config_file.is_none()) {
+            self.scheduler = SchedulerConfig::parse(&recorded.to_string())
+                .map_err(|cause| anyhow!("the recorded --scheduler-config-file: {cause}"))?;
+        }
+        Ok(())
     }
 
     /// Takes over what the command line and the files leave open from the running autoscaler. Returns its groups if
@@ -135,6 +145,7 @@ impl Setup {
                 }
             }
             *self = Self::new(self.given.over(&settings.flags), earlier, input)?;
+            self.inherit_scheduler(settings.scheduler_config.as_ref())?;
         }
         if !has_provider && cloud.is_none() {
             running.memory.forget_groups();
@@ -162,6 +173,7 @@ impl Sources {
             headroom: capture.headroom.clone(),
         });
         let mut setup = Setup::new(given, captured, &input)?;
+        setup.inherit_scheduler(replayed.as_ref().and_then(|capture| capture.scheduler_config.as_ref()))?;
         inventory.notes = setup.flags.warnings(&setup.given);
         let provider = providers::connect(&setup.flags).await?;
 
@@ -213,11 +225,14 @@ impl Sources {
             }
             None => recorded_cloud,
         };
-        let Setup { given, specs, mut config, .. } = setup;
+        let Setup { given, specs, mut config, scheduler, .. } = setup;
+        inventory.cluster.schedulers = scheduler.profiles;
+        inventory.notes.extend(scheduler.warnings);
         let nodes_per_request = config.scale_up.max_nodes_per_request.take();
         let mut capture = inventory.capture();
         (capture.time, capture.flags, capture.node_groups) = (now, given.planning(), specs);
         capture.headroom.clone_from(&config.capacity.headroom);
+        capture.scheduler_config = scheduler.reduced;
         capture.cloud.clone_from(&provided);
 
         let (flaws, Inventory { cluster, mut notes, rollouts, .. }) = (inventory.flaws(), inventory);

@@ -66,6 +66,8 @@ flags! {
         kube_client_qps: Option<f64> = "",
         /// Calls that may exceed `--kube-client-qps` in a burst.
         kube_client_burst: u32 = "10",
+        /// The cluster's KubeSchedulerConfiguration, whose profiles are then simulated. It is read once.
+        scheduler_config_file: Option<PathBuf> = "",
     }
     "General", plans: true {
         /// The autoscaler's namespace. It holds the status ConfigMap, the priority ConfigMap and the Lease.

@@ -31,8 +31,6 @@ unused! {
         debugging_snapshot_enabled: bool = "false",
         /// The metric node_removal_latency_seconds is not exported.
         node_removal_latency_tracking_enabled: bool = "false",
-        /// The file is not read: the filters of the default scheduler are simulated.
-        scheduler_config_file: String = "",
     }
     Inert {
         add_dir_header: bool = "false",

@@ -1,7 +1,7 @@
 //! The flags that decisions read.
 
 use manifests::groups::GroupsFile;
-use model::{GroupSpec, Name, NodesFlag};
+use model::{GroupSpec, Name, NodesFlag, decode::SchedulerConfig};
 use planner::{
     Balancing, BlockerConfig, Config, ConsolidationConfig, Expander, HealthConfig, Limits, NodeConfig, PodConfig,
     RetirementConfig, ScaleDownConfig, ScaleUpConfig, Span,
@@ -55,6 +55,11 @@ impl Flags {
     pub fn groups_file(&self) -> Result<GroupsFile, ConfigError> {
         let Some(path) = &self.node_groups else { return Ok(GroupsFile::default()) };
         manifests::groups::parse_file(&provider::read_text(path)?).map_err(|cause| ConfigError::in_file(path, cause))
+    }
+
+    pub fn scheduler_config(&self) -> Result<SchedulerConfig, ConfigError> {
+        let Some(path) = &self.scheduler_config_file else { return Ok(SchedulerConfig::default()) };
+        SchedulerConfig::parse(&provider::read_text(path)?).map_err(|cause| ConfigError::in_file(path, cause))
     }
 
     pub(super) fn bounds(&self) -> Result<Vec<NodesFlag>, Invalid> {

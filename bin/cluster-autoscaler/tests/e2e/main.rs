@@ -19,6 +19,7 @@ mod published_roles;
 mod real_programs;
 mod runbook;
 mod scaling_groups;
+mod scheduler_config;
 mod simulate;
 mod tencentcloud;
 #[cfg(test)]

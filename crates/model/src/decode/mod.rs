@@ -12,11 +12,13 @@ mod pod;
 mod requests;
 mod resource_claims;
 mod rules;
+mod scheduler_config;
 mod storage;
 mod workload;
 
 use std::sync::Arc;
 
+pub use scheduler_config::SchedulerConfig;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 

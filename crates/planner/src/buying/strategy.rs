@@ -82,7 +82,7 @@ impl Buyer<'_, '_> {
 
     /// `None` if no pod spreads over hosts, or all the machines hold equally many of the first that does.
     fn roomy_groups(&self, pods: &[PodId], open: &[GroupIdx]) -> Option<Vec<GroupIdx>> {
-        let spreads = |pod: &&PodId| self.sim.pod(**pod).class.spread.iter().any(|rule| &*rule.key == HOSTNAME);
+        let spreads = |pod: &&PodId| self.sim.spread_of(**pod).iter().any(|rule| &*rule.key == HOSTNAME);
         let request = self.sim.request(*pods.iter().find(spreads)?);
         let held = |group: GroupIdx| {
             let room = self.sim.room(group.shape());

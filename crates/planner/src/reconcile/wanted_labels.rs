@@ -14,13 +14,18 @@ pub(super) fn of<'a>(cluster: &'a Cluster, config: &'a Config) -> BTreeSet<&'a s
         config.capacity.headroom.iter().flat_map(|spec| spec.label_keys()).map(|key| &**key).collect();
     let templates = cluster.pod_templates.values().map(|template| &template.pod);
     let mut seen = HashSet::default();
-    for class in cluster.unbound_pods.values().chain(templates).map(|pod| &*pod.class) {
-        if !seen.insert(&raw const *class) {
+    for pod in cluster.unbound_pods.values().chain(templates) {
+        let (class, scheduler) = (&*pod.class, cluster.scheduler_of(pod));
+        if !seen.insert((&raw const *class, &raw const *scheduler)) {
             continue;
         }
-        let requirements = class.node_rules.label_requirements().chain(of_volumes(cluster, class));
+        let requirements = class
+            .node_rules
+            .label_requirements()
+            .chain(scheduler.label_requirements())
+            .chain(of_volumes(cluster, class));
         keys.extend(requirements.filter(|requirement| !requirement.admits(None)).map(|requirement| &*requirement.key));
-        keys.extend(class.spread.iter().map(|spread| &*spread.key));
+        keys.extend(scheduler.spread_of(pod).iter().map(|spread| &*spread.key));
         keys.extend(class.affinity.iter().map(|term| &*term.key));
     }
     keys

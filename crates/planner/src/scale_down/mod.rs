@@ -67,7 +67,7 @@ fn pace(disruption: &mut Disruption, departures: Vec<Departure>) -> Vec<Unneeded
         };
         if wait.is_none() {
             pacing.count(candidate.needs.moves_pods, &candidate.needs.budgets);
-            let mut spreads = departure.moves.iter().flat_map(|seat| &world.sim.pod(seat.pod).class.spread);
+            let mut spreads = departure.moves.iter().flat_map(|seat| world.sim.spread_of(seat.pod));
             must_begin_later |= !view.config.skip_waiting && spreads.any(|spread| spread.honors_taints);
         }
     }

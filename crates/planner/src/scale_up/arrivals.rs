@@ -191,8 +191,13 @@ impl Waiting {
 /// A pod may wait for something that no node of the group can give, such as nodes in another zone or a claim. That
 /// buys nothing more, and says nothing against the group.
 fn is_fault_of_group(sim: &mut Simulator, pod: PodId, group: GroupIdx, refusal: &Refusal) -> bool {
-    let is_about_node =
-        matches!(refusal, Refusal::Taint { .. } | Refusal::NodeAffinity { .. } | Refusal::Resources { .. });
+    let is_about_node = matches!(
+        refusal,
+        Refusal::Taint { .. }
+            | Refusal::NodeAffinity { .. }
+            | Refusal::AddedAffinity { .. }
+            | Refusal::Resources { .. }
+    );
     is_about_node || sim.refusal_on_new(pod, group.shape()).is_none()
 }
 

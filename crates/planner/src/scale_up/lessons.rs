@@ -12,14 +12,20 @@ pub(crate) fn would_hold(view: &View, node: &Node, pod: &Pod) -> bool {
     let rules = &pod.class.node_rules;
     !node.unschedulable
         && rules.untolerated(&node.taints).is_none()
-        && rules.selects(&node.name, |key| node.labels.get(key))
+        && is_selected(view, node, pod)
         && counted_requests(view, node, pod).all(|(resource, amount)| amount <= node.allocatable.get(resource))
         && (!pod.class.has_resource_claims || view.devices.may_reach(node))
 }
 
+fn is_selected(view: &View, node: &Node, pod: &Pod) -> bool {
+    let label = |key: &str| node.labels.get(key);
+    pod.class.node_rules.selects(&node.name, label) && view.cluster.scheduler_of(pod).selects(&node.name, label)
+}
+
 /// The requests that have to fit in the node's allocatable.
 pub(crate) fn counted_requests<'p>(view: &View, node: &Node, pod: &'p Pod) -> impl Iterator<Item = (&'p Name, i64)> {
-    pod.class.requests.iter().filter(move |(resource, _)| !view.devices.may_serve(node, resource))
+    let scheduler = view.cluster.scheduler_of(pod);
+    pod.class.requests.iter().filter(move |(name, _)| !scheduler.ignores(name) && !view.devices.may_serve(node, name))
 }
 
 /// Adds what keeps the pod off the node for good. Whatever else is odd about the node is none of the lesson.
@@ -40,8 +46,9 @@ pub(super) fn learn_from(lesson: &mut Lesson, view: &View, node: &Node, pod: &Po
             lesson.taints.push(taint.clone());
         }
     }
-    if !rules.selects(&node.name, |key| node.labels.get(key)) {
-        for requirement in rules.label_requirements().filter(|requirement| &*requirement.key != HOSTNAME) {
+    if !is_selected(view, node, pod) {
+        let requirements = rules.label_requirements().chain(view.cluster.scheduler_of(pod).label_requirements());
+        for requirement in requirements.filter(|requirement| &*requirement.key != HOSTNAME) {
             let value = node.labels.get(&requirement.key);
             if !requirement.admits(value) {
                 lesson.labels.insert(requirement.key.clone(), value.map(Name::from));

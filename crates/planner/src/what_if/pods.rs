@@ -150,6 +150,9 @@ impl Scenario {
                 Arc::make_mut(&mut class.node_rules).terms = None
             }
             Refusal::HostPort { .. } => class.ports.clear(),
+            // What the scheduler adds is not the pod's to drop.
+            Refusal::AddedAffinity { .. } => return false,
+            Refusal::Spread { .. } | Refusal::SpreadLabelMissing { .. } if class.spread.is_empty() => return false,
             Refusal::Spread { .. } | Refusal::SpreadLabelMissing { .. } => class.spread.clear(),
             Refusal::PodAffinity { .. } => class.affinity.clear(),
             Refusal::PodAntiAffinity { .. } => class.anti_affinity.clear(),

@@ -17,6 +17,7 @@ mod replacing;
 mod requests;
 mod saved_state;
 mod scene;
+mod schedulers;
 mod steering;
 mod storage;
 mod templates;

@@ -51,6 +51,10 @@ fn particulars(refusal: &Refusal) -> (String, String) {
             (format!("needs {rule}"), format!("label a group's nodes so that {rule} holds, or drop that rule"))
         }
         NodeAffinity { unmet: None } | ConflictingTerms => (none(), "correct the pod's node affinity".into()),
+        AddedAffinity { unmet } => (
+            unmet.as_ref().map_or_else(none, |rule| format!("needs {rule}")),
+            "add a group that the scheduler's addedAffinity selects, or give the pod another schedulerName".into(),
+        ),
         HostPort { port } => (format!("port {port}"), format!("use another host port than {port}, or none")),
         DiskInUse => (none(), "give each pod a disk of its own, or mount it read-only".into()),
         SinglePodClaimInUse { claim } => (of_claim(claim), format!("stop the other pod that uses claim {claim}")),

@@ -4,10 +4,13 @@ mod matching;
 
 use foldhash::HashMap;
 use matching::{ClassIndex, Repellers, doubts_namespaces, only_namespaces, term_matches};
-use model::{ClaimUse, HostPort, InlineDisk, Kind, Name, Pod, PodClass, PodTerm, Resources, Selector};
+use model::{
+    ClaimUse, HostPort, InlineDisk, Kind, Name, OptionalFilter, Owner, Pod, PodClass, PodTerm, Resources,
+    SchedulerProfile, Selector,
+};
 
 use crate::{
-    NodeId, PodId, ProfileId, Refusal, Request, SimPod, Simulator,
+    Class, NodeId, PodId, ProfileId, Refusal, Request, SimPod, Simulator,
     devices::NeedsId,
     node_rules::terms_conflict,
     topology::{Checks, Counter, ScopeRule, SpreadCheck},
@@ -17,6 +20,7 @@ use crate::{
 pub(crate) struct Profile<'a> {
     /// The first class that had this profile.
     pub class: &'a PodClass,
+    pub scheduler: &'a SchedulerProfile,
     pub request: Request,
     pub rules: usize,
     pub checks: Checks<'a>,
@@ -36,6 +40,7 @@ pub(crate) struct Profile<'a> {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Likeness<'a> {
     requests: &'a Resources,
+    /// It also stands for the scheduler.
     rules: usize,
     priority: i32,
     ports: &'a [HostPort],
@@ -68,6 +73,7 @@ enum Counted<'a> {
         namespace: &'a Name,
         selector: Option<&'a Selector>,
     },
+    Replicas(&'a Name, &'a Owner),
     MatchingAll(&'a [PodTerm]),
     /// The pods that have this anti-affinity term.
     Owners(usize),
@@ -80,6 +86,8 @@ pub(crate) struct Profiles<'a> {
     counter_ids: HashMap<CounterKey<'a>, usize>,
     index: Option<ClassIndex<'a>>,
     repellers: Option<Repellers<'a>>,
+    /// The classes of each controller's pods, by its namespace.
+    replicas: Option<HashMap<(&'a Name, &'a Owner), Vec<usize>>>,
 }
 
 impl<'a> Simulator<'a> {
@@ -92,8 +100,8 @@ impl<'a> Simulator<'a> {
 
     fn find_profile(&mut self, pod: PodId) -> ProfileId {
         let index = self.pods[pod.0 as usize].class as usize;
-        let class = self.classes[index].class;
-        let rules = self.node_rules.judge(&class.node_rules);
+        let Class { class, scheduler, .. } = self.classes[index];
+        let rules = self.node_rules.judge(&class.node_rules, scheduler);
         let likeness = Likeness {
             requests: &class.requests,
             rules,
@@ -104,7 +112,7 @@ impl<'a> Simulator<'a> {
             has_resource_claims: class.has_resource_claims,
             devices: self.classes[index].devices,
             sees_expendable: self.sees_expendable(class),
-            checks: self.checks(class, rules),
+            checks: self.checks(index, rules),
         };
         let id = self.profiles.by_likeness.get(&likeness).copied().unwrap_or_else(|| {
             let id = ProfileId(self.profiles.all.len());
@@ -135,13 +143,16 @@ impl<'a> Simulator<'a> {
             Ok(needs) => (needs, None),
             Err(refusal) => (None, Some(refusal)),
         };
-        let in_doubt = class.affinity.iter().any(|term| doubts_namespaces(self.cluster, term));
+        let scheduler = self.cluster.scheduler_of(pod);
+        let in_doubt = scheduler.applies(OptionalFilter::InterPodAffinity)
+            && class.affinity.iter().any(|term| doubts_namespaces(self.cluster, term));
         let hopeless = (terms_conflict(&class.node_rules).then_some(Refusal::ConflictingTerms))
             .or(claim_problem)
             .or(in_doubt.then_some(Refusal::Forbidden { kind: Kind::Namespace }))
             .or_else(|| self.doubt_about_devices(likeness));
         Profile {
             class,
+            scheduler,
             request,
             rules: likeness.rules,
             checks: likeness.checks.clone(),
@@ -166,13 +177,14 @@ impl<'a> Simulator<'a> {
             .then(|| forbidden().map_or(Refusal::ResourceClaims, |kind| Refusal::Forbidden { kind }))
     }
 
-    fn checks(&mut self, class: &'a PodClass, rules: usize) -> Checks<'a> {
+    fn checks(&mut self, index: usize, rules: usize) -> Checks<'a> {
+        let Class { class, scheduler, spread, replica_of, .. } = self.classes[index];
+        let default_of = replica_of.filter(|_| class.spread.is_empty());
         let cluster = self.cluster;
         let mut checks = Checks::default();
-        let spread_keys: Vec<usize> =
-            class.spread.iter().map(|rule| self.topology.key(&rule.key, &self.nodes)).collect();
+        let spread_keys: Vec<usize> = spread.iter().map(|rule| self.topology.key(&rule.key, &self.nodes)).collect();
         let restricts_nodes = !class.node_rules.selector.0.is_empty() || class.node_rules.terms.is_some();
-        for (rule, &key) in class.spread.iter().zip(&spread_keys) {
+        for (rule, &key) in spread.iter().zip(&spread_keys) {
             let scope = ScopeRule {
                 key,
                 required_keys: spread_keys.clone(),
@@ -182,14 +194,17 @@ impl<'a> Simulator<'a> {
             let scope = self.topology.scope(scope, &self.nodes, &self.node_rules);
             // An empty selector matches the pod itself, yet counts no other.
             let selector = rule.selector.as_ref().filter(|selector| !selector.0.is_empty());
-            let counter = self.counter(
-                class,
-                Counted::Selected { namespace: &class.namespace, selector },
-                &rule.key,
-                Some(scope),
-            );
-            let counts_itself = rule.selector.as_ref().is_some_and(|selector| selector.matches(&class.labels));
+            let counted = match default_of {
+                Some(owner) => Counted::Replicas(&class.namespace, owner),
+                None => Counted::Selected { namespace: &class.namespace, selector },
+            };
+            let counter = self.counter(class, counted, &rule.key, Some(scope));
+            let counts_itself =
+                default_of.is_some() || rule.selector.as_ref().is_some_and(|selector| selector.matches(&class.labels));
             checks.spread.push(SpreadCheck { rule, counter, counts_itself });
+        }
+        if !scheduler.applies(OptionalFilter::InterPodAffinity) {
+            return checks;
         }
         for term in &class.affinity {
             checks.affinity.push(self.counter(class, Counted::MatchingAll(&class.affinity), &term.key, None));
@@ -256,8 +271,22 @@ impl<'a> Simulator<'a> {
                 found.retain(|id| terms.iter().all(|term| term_matches(cluster, term, classes[*id].class)));
                 found
             }
+            Counted::Replicas(namespace, owner) => {
+                let replicas = profiles.replicas.get_or_insert_with(|| replicas_among(classes));
+                replicas.get(&(namespace, owner)).cloned().unwrap_or_default()
+            }
             Counted::Selected { .. } | Counted::MatchingAll(_) => Vec::new(),
             Counted::Owners(term) => profiles.repellers.as_ref().map(|all| all.owners(term)).unwrap_or_default(),
         }
     }
+}
+
+fn replicas_among<'a>(classes: &[Class<'a>]) -> HashMap<(&'a Name, &'a Owner), Vec<usize>> {
+    let mut replicas: HashMap<_, Vec<usize>> = HashMap::default();
+    for (id, &Class { class, replica_of, .. }) in classes.iter().enumerate() {
+        if let Some(owner) = replica_of {
+            replicas.entry((&class.namespace, owner)).or_default().push(id);
+        }
+    }
+    replicas
 }

@@ -11,13 +11,14 @@ use binding::{Assumptions, Waiting};
 use capacity::Capacities;
 use free::FreeVolumes;
 use model::{
-    Claim, ClaimUse, Cluster, Kind, Name, NodeTerm, ObjectKey, Pod, PodState, Selector, StorageClass, Volume,
+    Claim, ClaimUse, Cluster, Kind, Name, NodeTerm, ObjectKey, OptionalFilter, Pod, PodState, Selector, StorageClass,
+    Volume,
     well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE},
 };
 pub(crate) use sharing::ClaimTraits;
 use sharing::Users;
 
-use crate::{NodeId, Refusal, SimNode, Simulator, attach_limits::Attachments};
+use crate::{NodeId, Refusal, SimNode, Simulator, attach_limits::Attachments, profile::Profile};
 
 /// Each label that puts a volume in a zone or region, with its stable spelling.
 const ZONE_KEYS: [(&str, &str); 4] = [(BETA_ZONE, ZONE), (BETA_REGION, REGION), (ZONE, ZONE), (REGION, REGION)];
@@ -176,12 +177,14 @@ impl<'a> Simulator<'a> {
     }
 
     /// `id` is `None` for a node that has not been added.
-    pub(crate) fn claim_refusal(&self, needs: &Needs<'a>, node: &SimNode, id: Option<NodeId>) -> Option<Refusal> {
+    pub(crate) fn claim_refusal(&self, profile: &Profile<'a>, node: &SimNode, id: Option<NodeId>) -> Option<Refusal> {
+        let needs = profile.volumes.as_ref()?;
+        let minds_zones = profile.scheduler.applies(OptionalFilter::VolumeZone);
         let first_outside = |is_within: fn(&Volume, &SimNode) -> bool| {
             needs.bound.iter().find(|bound| !is_within(bound.volume, node)).map(|bound| bound.claim.clone())
         };
         (first_outside(reaches).map(|claim| Refusal::VolumeAffinity { claim }))
             .or_else(|| self.bind(needs, node, id).err())
-            .or_else(|| first_outside(in_zone).map(|claim| Refusal::VolumeZone { claim }))
+            .or_else(|| first_outside(in_zone).filter(|_| minds_zones).map(|claim| Refusal::VolumeZone { claim }))
     }
 }

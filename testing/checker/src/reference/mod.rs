@@ -14,7 +14,7 @@ pub use expected::{expect_local_storage, renew_ephemeral_claims};
 use matching::tolerates_taint;
 pub(crate) use matching::{selects_labels, selects_node, tolerates_node};
 use model::{
-    Cluster, Effect, Node, NodeRules, NodeTerm, Operator, Pod, PodClass, PodState, Taint,
+    Cluster, Effect, Node, NodeRules, NodeTerm, Operator, OptionalFilter, Pod, PodClass, PodState, Taint,
     well_known::{PODS, UNSCHEDULABLE_TAINT},
 };
 pub(crate) use volumes::bindings;
@@ -42,6 +42,7 @@ pub fn fits(cluster: &Cluster, pod: &Pod, node: &Node) -> bool {
 fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static str> {
     let (class, rules) = (&*pod.class, &*pod.class.node_rules);
     let neighbours = cluster.pods_on(&node.name);
+    let scheduler = cluster.scheduler_of(pod);
     let filters: [(&str, &dyn Fn() -> bool); 15] = [
         ("NodeAffinity", &|| !names_conflict(rules)),
         ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class)),
@@ -50,20 +51,24 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
             !node.unschedulable || tolerates_taint(rules, &Taint::new(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule))
         }),
         ("TaintToleration", &|| tolerates_node(rules, node)),
-        ("NodeAffinity", &|| selects_node(rules, node)),
+        ("NodeAffinity", &|| {
+            selects_node(rules, node)
+                && scheduler.added_terms.iter().all(|terms| terms.iter().any(|term| matching::term_holds(term, node)))
+        }),
         ("NodePorts", &|| ports_are_free(class, neighbours)),
-        ("NodeResourcesFit", &|| has_room(cluster, class, node, neighbours)),
+        ("NodeResourcesFit", &|| has_room(cluster, pod, node, neighbours)),
         ("VolumeRestrictions", &|| volumes::may_share(cluster, class, neighbours)),
         ("NodeVolumeLimits", &|| volumes::within_attach_limits(cluster, class, node)),
         ("VolumeBinding", &|| volumes::reaches_bound(cluster, class, node) && bindings(cluster, pod, node).is_some()),
         ("VolumeZone", &|| volumes::in_zones(cluster, class, node)),
-        ("PodTopologySpread", &|| class.spread.iter().all(|rule| topology::spreads(cluster, class, rule, node))),
+        ("PodTopologySpread", &|| topology::spreads(cluster, pod, node)),
         ("InterPodAffinity", &|| {
             topology::attracted(cluster, class, node) && !topology::repelled(cluster, class, node)
         }),
         ("DynamicResources", &|| claims::can_be_served(cluster, pod, node)),
     ];
-    filters.into_iter().find(|(_, passes)| !passes()).map(|(name, _)| name)
+    let is_off = |name| OptionalFilter::ALL.iter().any(|(it, own)| *own == name && scheduler.skipped.contains(it));
+    filters.into_iter().find(|(name, passes)| !is_off(*name) && !passes()).map(|(name, _)| name)
 }
 
 fn names_conflict(rules: &NodeRules) -> bool {
@@ -78,11 +83,12 @@ fn ports_are_free(class: &PodClass, neighbours: &[Pod]) -> bool {
     neighbours.iter().flat_map(|pod| &pod.class.ports).all(|used| class.ports.iter().all(|port| !port.clashes(used)))
 }
 
-fn has_room(cluster: &Cluster, class: &PodClass, node: &Node, neighbours: &[Pod]) -> bool {
+fn has_room(cluster: &Cluster, pod: &Pod, node: &Node, neighbours: &[Pod]) -> bool {
     let used = |resource: &str| neighbours.iter().map(|pod| pod.class.requests.get(resource)).sum::<i64>();
     (neighbours.len() as i64) < node.allocatable.get(PODS)
-        && class.requests.iter().all(|(resource, amount)| {
-            claims::class_serving(cluster, resource, node).is_some()
+        && pod.class.requests.iter().all(|(resource, amount)| {
+            cluster.scheduler_of(pod).ignores(resource)
+                || claims::class_serving(cluster, resource, node).is_some()
                 || used(resource) + amount <= node.allocatable.get(resource)
         })
 }

@@ -6,14 +6,24 @@ use model::{Cluster, Labels, Node, Pod, PodClass, PodState, PodTerm, Selector, S
 
 use super::{selects_labels, selects_node, tolerates_node};
 
-pub(super) fn spreads(cluster: &Cluster, class: &PodClass, rule: &Spread, node: &Node) -> bool {
+pub(super) fn spreads(cluster: &Cluster, pod: &Pod, node: &Node) -> bool {
+    let rules = cluster.scheduler_of(pod).spread_of(pod);
+    rules.iter().all(|rule| keeps_skew(cluster, pod, rules, rule, node))
+}
+
+fn keeps_skew(cluster: &Cluster, own: &Pod, rules: &[Spread], rule: &Spread, node: &Node) -> bool {
+    let class = &*own.class;
     let Some(own_domain) = node.labels.get(&rule.key) else { return false };
     let forms_domain = |node: &Node| {
-        class.spread.iter().all(|any| node.labels.get(&any.key).is_some())
+        rules.iter().all(|any| node.labels.get(&any.key).is_some())
             && (!rule.honors_affinity || selects_node(&class.node_rules, node))
             && (!rule.honors_taints || tolerates_node(&class.node_rules, node))
     };
-    let selected = |labels| rule.selector.as_ref().is_some_and(|selector| selects_labels(selector, labels));
+    // A scheduler's default constraint counts the pods of the same controller.
+    let selected = |pod: &Pod| match &rule.selector {
+        Some(selector) => selects_labels(selector, &pod.class.labels),
+        None => class.spread.is_empty() && pod.policy.owner == own.policy.owner,
+    };
     // An empty selector counts only nominated pods.
     let is_empty = rule.selector == Some(Selector::default());
     let mut counts = BTreeMap::new();
@@ -22,12 +32,12 @@ pub(super) fn spreads(cluster: &Cluster, class: &PodClass, rule: &Spread, node: 
             pod.class.namespace == class.namespace
                 && !pod.is_terminating()
                 && (!is_empty || matches!(pod.state, PodState::Nominated(_)))
-                && selected(&pod.class.labels)
+                && selected(pod)
         });
         *counts.entry(node.labels.get(&rule.key)).or_insert(0) += counted.count() as i64;
     }
     let smallest = counts.values().copied().min().filter(|_| counts.len() >= rule.min_domains as usize).unwrap_or(0);
-    let here = counts.get(&Some(own_domain)).copied().unwrap_or(0) + i64::from(selected(&class.labels));
+    let here = counts.get(&Some(own_domain)).copied().unwrap_or(0) + i64::from(selected(own));
     here - smallest <= rule.max_skew.into()
 }
 

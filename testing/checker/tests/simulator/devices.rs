@@ -1,6 +1,6 @@
 //! Dynamic resource allocation, against the real scheduler.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::ops::Range;
 
 use device_selector::DeviceSelector;
 use model::*;
@@ -16,6 +16,7 @@ use crate::{
     differential::check,
     generate::{self, Features, PROBE},
     scheduler::Scheduler,
+    tally::RuleTally,
 };
 
 const API: &str = "resource.k8s.io/v1";
@@ -26,7 +27,7 @@ async fn agrees_on_a_few_clusters_with_devices() {
         return;
     }
     let mut scheduler = Scheduler::start_for_devices().await;
-    assert!(agrees_on(&mut scheduler, 0..4).await[ALL].iter().all(|count| *count >= 50));
+    assert!(agrees_on(&mut scheduler, 0..4).await.all.iter().all(|count| *count >= 50));
     scheduler.turn_on(Features::Capacity);
     evaluates_alike(&scheduler).await;
 }
@@ -35,39 +36,28 @@ async fn agrees_on_a_few_clusters_with_devices() {
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters_with_devices() {
     let tally = agrees_on(&mut Scheduler::start_for_devices().await, crate::seeds(0..60)).await;
-    assert_eq!(tally.values().filter(|answers| !answers.contains(&0)).count(), RULES + 1);
+    assert!(tally.has_both_answers_for_all());
 }
 
-const RULES: usize = 16;
-const ALL: &str = "All";
-
-/// For each rule, how often it played a part in a yes, and in a no for want of devices.
-type Tally = BTreeMap<&'static str, [usize; 2]>;
-
-async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> Tally {
-    let mut tally = Tally::new();
+async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> RuleTally {
+    let mut tally = RuleTally::default();
     for seed in seeds {
         let parts = [Features::Default, Features::TaintsAndExtendedResources, Features::Partitions, Features::Capacity];
         let features = parts[seed as usize % parts.len()];
         scheduler.turn_on(features);
         let objects = generate::cluster_with_devices(seed, 4 + seed as usize % 7, 30, features);
         check(scheduler, &format!("devices-{seed}"), objects, |cluster, verdict| {
-            let answer = usize::from(verdict.refusal.is_some());
-            tally.entry(ALL).or_default()[answer] += 1;
-            if verdict.refusal.as_ref().is_none_or(|refusal| refusal.filter() == "DynamicResources") {
-                for (rule, _) in rules_of(cluster, verdict).into_iter().filter(|(_, applies)| *applies) {
-                    tally.entry(rule).or_default()[answer] += 1;
-                }
-            }
+            // A no counts only if it is for want of devices.
+            let counts = verdict.refusal.as_ref().is_none_or(|refusal| refusal.filter() == "DynamicResources");
+            tally.add(verdict, rules_of(cluster, verdict).map(|(rule, applies)| (rule, counts && applies)));
         })
         .await;
     }
-    println!("| Rule | Yes | No |\n|---|--:|--:|");
-    tally.iter().for_each(|(rule, [yes, no])| println!("| {rule} | {yes} | {no} |"));
+    println!("{tally}");
     tally
 }
 
-fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'static str, bool); RULES] {
+fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'static str, bool); 16] {
     let is_named = |key: &ObjectKey| pod.class.resource_claims.contains(&ResourceClaimUse::Named(key.name.clone()));
     let is_own = |claim: &ResourceClaim| claim.made_for.as_ref().is_some_and(|it| it.pod_uid == pod.uid);
     let claims = || cluster.resource_claims.iter().filter(|(key, claim)| is_named(key) || is_own(claim));

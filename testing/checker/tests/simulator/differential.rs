@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     answers::{Disagreement, Scenario, Verdict},
     cluster_of,
-    generate::{self, PROBE, SEEDS_FOR_ALL_THEMES},
+    generate::{self, PROBE, SCHEDULER_CONFIG, SEEDS_FOR_ALL_THEMES},
     scheduler::Scheduler,
     shrink::shrink,
     tally::Tally,
@@ -79,9 +79,11 @@ async fn shrunk(scheduler: &Scheduler, scenario: Scenario, found: Disagreement) 
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
         object["kind"] != "Pod" || !name.starts_with(PROBE) || name == found.probe
     });
+    // Without its profile, a pod would never get an answer.
+    let config: Vec<Value> = objects.extract_if(.., |object| object["kind"] == SCHEDULER_CONFIG).collect();
     let mut smallest = (scenario, found.account);
     let fails = async |objects: &[Value]| {
-        let Ok((scenario, stored)) = scheduler.ask(objects.to_vec()).await else { return false };
+        let Ok((scenario, stored)) = scheduler.ask([objects, &config].concat()).await else { return false };
         disagreement(&scenario, &stored).map(|found| smallest = (scenario, found.account)).is_some()
     };
     shrink(objects, fails).await;

@@ -5,12 +5,16 @@ mod answers;
 mod devices;
 mod differential;
 mod generate;
+mod profiles;
 mod property;
 mod scheduler;
 mod shrink;
 mod tally;
 
-use model::{Cluster, Interner, decode::decode_value};
+use model::{
+    Cluster, Interner,
+    decode::{SchedulerConfig, decode_value},
+};
 use serde_json::Value;
 
 /// The usual seeds, or as many from `TEST_FIRST_SEED` on.
@@ -23,6 +27,10 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
 fn cluster_of(objects: &[Value]) -> Cluster {
     let (mut cluster, mut interner) = (Cluster::default(), Interner::default());
     for object in generate::namespaces().iter().chain(objects) {
+        if object["kind"] == generate::SCHEDULER_CONFIG {
+            cluster.schedulers = SchedulerConfig::parse(&object.to_string()).unwrap().profiles;
+            continue;
+        }
         let decoded = decode_value(object, &mut interner).expect("a kind that decisions read");
         assert_eq!(decoded.flaw, None, "{object}");
         cluster.apply(decoded);

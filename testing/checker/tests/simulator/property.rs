@@ -54,6 +54,12 @@ fn clusters_with_devices_agree_with_the_reference() {
     assert!(found > 400, "only {found} searches found a node");
 }
 
+#[test]
+fn clusters_with_profiles_agree_with_the_reference() {
+    let found: usize = (0..60).map(|seed| walk(seed, &generate::cluster_with_profiles(seed, 5, 6))).sum();
+    assert!(found > 600, "only {found} searches found a node");
+}
+
 fn walk(seed: u64, objects: &[serde_json::Value]) -> usize {
     let mut cluster = cluster_of(objects);
     let nodes = cluster.nodes.len();

@@ -9,17 +9,18 @@ use std::{collections::BTreeMap, process::Command};
 use axum::{Json, Router, routing::post};
 use futures::future::join_all;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Options, Process, kubernetes_bin, path_of, until_some};
+use testbed::{ControlPlane, Options, Process, kubernetes_bin, objects::merged, path_of, until_some};
 use tokio::net::TcpListener;
 
 use crate::{
     answers::{FITS, Scenario},
-    generate::{Features, PROBE, namespaces},
+    generate::{Features, PROBE, SCHEDULER_CONFIG, namespaces},
 };
 
 pub struct Scheduler {
     plane: ControlPlane,
     flags: Vec<String>,
+    extender_url: String,
 }
 
 async fn turn_down(Json(request): Json<Value>) -> Json<Value> {
@@ -61,25 +62,33 @@ impl Scheduler {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, Router::new().route("/filter", post(turn_down))).into_future());
-        let config = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 5000, "burst": 5000},
-            "leaderElection": {"leaderElect": false},
-            "percentageOfNodesToScore": 100,
-            "extenders": [{"urlPrefix": url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "60s"}],
-        });
-        plane.write("scheduler.json", config.to_string());
         for namespace in &namespaces()[1..] {
             plane.create(namespace).await;
         }
         let allows_admin_access = json!({"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}});
         assert_eq!(plane.call("PATCH", "/api/v1/namespaces/default", Some(&allows_admin_access)).await.0, 200);
-        Self { plane, flags: Vec::new() }
+        Self { plane, flags: Vec::new(), extender_url: url }
+    }
+
+    /// `own` is the cluster's configuration, if it has one.
+    fn configure(&self, own: Option<&Value>) {
+        let asking = json!({"urlPrefix": self.extender_url, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "60s"});
+        let mut extenders = own.and_then(|own| own["extenders"].as_array()).cloned().unwrap_or_default();
+        extenders.push(asking);
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": SCHEDULER_CONFIG,
+            "clientConnection": {"kubeconfig": self.plane.kubeconfig(), "qps": 5000, "burst": 5000},
+            "leaderElection": {"leaderElect": false},
+            "percentageOfNodesToScore": 100,
+            "extenders": extenders,
+        });
+        self.plane.write("scheduler.json", merged(own.cloned().unwrap_or_default(), config).to_string());
     }
 
     /// The scenario with the scheduler's answers, and its objects as they were stored. An error if one is not valid.
     pub async fn ask(&self, objects: Vec<Value>) -> Result<(Scenario, Vec<Value>), String> {
+        self.configure(objects.iter().find(|object| object["kind"] == SCHEDULER_CONFIG));
         // Claims name the uids of pods, so pods go first.
         let (mut pods, mut rest): (Vec<Value>, Vec<Value>) = objects.iter().cloned().partition(|o| o["kind"] == "Pod");
         // So nothing is evicted, and a nominated pod keeps its nomination when it is turned down.
@@ -101,6 +110,9 @@ impl Scheduler {
 
     /// The API server takes neither a status nor a deletion time with a new object.
     async fn store(&self, object: &Value) -> Result<Value, String> {
+        if object["kind"] == SCHEDULER_CONFIG {
+            return Ok(object.clone());
+        }
         let path = path_of(object);
         let call = async |method, path: &str, body| match self.plane.call(method, path, body).await {
             (200..300, stored) => Ok(stored),
@@ -118,6 +130,9 @@ impl Scheduler {
     }
 
     async fn remove(&self, object: &Value) {
+        if object["kind"] == SCHEDULER_CONFIG {
+            return;
+        }
         let path = path_of(object);
         if object["metadata"]["finalizers"].is_array() {
             self.plane.call("PATCH", &path, Some(&json!({"metadata": {"finalizers": null}}))).await;

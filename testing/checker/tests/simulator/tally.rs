@@ -1,6 +1,6 @@
 //! Counts each filter's answers.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use model::{Cluster, Node, PodClass, Taint, Volume, well_known::*};
 
@@ -75,5 +75,36 @@ impl fmt::Display for Tally {
             writeln!(f, "| {filter} | {} | {yes} | {no} |", yes + no)?;
         }
         writeln!(f, "| All | {} | {} | {} |", self.verdicts, self.fitting, self.verdicts - self.fitting)
+    }
+}
+
+/// For each rule, how often it played a part in a yes, and in a no.
+#[derive(Default)]
+pub struct RuleTally {
+    pub all: [usize; 2],
+    by_rule: BTreeMap<&'static str, [usize; 2]>,
+}
+
+impl RuleTally {
+    /// `rules` are all that there are, each with whether it played a part.
+    pub fn add(&mut self, verdict: &Verdict, rules: impl IntoIterator<Item = (&'static str, bool)>) {
+        let answer = usize::from(verdict.refusal.is_some());
+        self.all[answer] += 1;
+        for (rule, played_a_part) in rules {
+            self.by_rule.entry(rule).or_default()[answer] += usize::from(played_a_part);
+        }
+    }
+
+    pub fn has_both_answers_for_all(&self) -> bool {
+        self.by_rule.values().chain([&self.all]).all(|answers| !answers.contains(&0))
+    }
+}
+
+/// A table in Markdown.
+impl fmt::Display for RuleTally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "| Rule | Yes | No |\n|---|--:|--:|")?;
+        let mut rows = self.by_rule.iter().chain([(&"All", &self.all)]);
+        rows.try_for_each(|(rule, [yes, no])| writeln!(f, "| {rule} | {yes} | {no} |"))
     }
 }

@@ -39,9 +39,14 @@ impl Doctor {
         flags.controller_settings()?;
         flags.lease_options()?;
         flags.grpc_expander()?;
+        let scheduler = flags.scheduler_config()?;
         let mut findings = Findings::default();
         for warning in flags.warnings(given) {
             findings.warn(warning, "Remove it from the flags.");
+        }
+
+        for warning in scheduler.warnings {
+            findings.warn(warning, "Expect pods that stay pending although a node seems to fit them, or the reverse.");
         }
 
         let client = reach_cluster(flags, &mut findings).await;
@@ -61,7 +66,7 @@ impl Doctor {
         }
         if let (Some(cluster), Some(cloud)) = (cluster, cloud) {
             let now = crate::now();
-            let snapshot = observed(cluster, cloud, now);
+            let snapshot = observed(Cluster { schedulers: scheduler.profiles, ..cluster }, cloud, now);
             let plan = planner::plan(&snapshot, &mut Memory::default(), &config, now);
             groups::check(&plan, &snapshot, &config, &mut findings);
         }

@@ -5,6 +5,7 @@
 
 mod devices;
 mod pods;
+mod profiles;
 mod rules;
 mod storage;
 
@@ -15,6 +16,8 @@ use testbed::objects::{cluster_wide, merged, node};
 
 /// The pods that the scheduler is asked about have names that start with this.
 pub const PROBE: &str = "probe-";
+/// One object of a cluster may have this kind. It is not stored, but given to the scheduler.
+pub const SCHEDULER_CONFIG: &str = "KubeSchedulerConfiguration";
 const ZONES: [&str; 3] = ["a", "b", "c"];
 const NAMESPACES: [&str; 3] = ["default", "red", "blue"];
 
@@ -57,6 +60,16 @@ pub fn namespaces() -> Vec<Value> {
 }
 
 pub fn cluster(seed: u64, nodes: usize, probes: usize) -> Vec<Value> {
+    with_themes_of(seed, nodes, probes).objects
+}
+
+pub fn cluster_with_profiles(seed: u64, nodes: usize, probes: usize) -> Vec<Value> {
+    let mut generator = with_themes_of(seed, nodes, probes);
+    generator.add_profiles();
+    generator.objects
+}
+
+fn with_themes_of(seed: u64, nodes: usize, probes: usize) -> Generator {
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut themes = vec![THEMES[(seed % SEEDS_FOR_ALL_THEMES) as usize]];
     themes.extend(THEMES.into_iter().filter(|_| rng.u8(..100) < 15));
@@ -64,7 +77,7 @@ pub fn cluster(seed: u64, nodes: usize, probes: usize) -> Vec<Value> {
     if themes[0] == Theme::Spread {
         themes.extend([Theme::Taints, Theme::Selectors]);
     }
-    generated(rng, themes, nodes, probes).objects
+    generated(rng, themes, nodes, probes)
 }
 
 pub fn cluster_with_devices(seed: u64, nodes: usize, probes: usize, features: Features) -> Vec<Value> {

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{Generator, NAMESPACES, Theme, ZONES, tidy};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-const TOPOLOGY_KEYS: [&str; 3] = [ZONE, HOSTNAME, "rack"];
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(super) const TOPOLOGY_KEYS: [&str; 3] = [ZONE, HOSTNAME, "rack"];
 
 impl Generator {
     pub(super) fn node_rules(&mut self) -> Value {
@@ -84,7 +84,7 @@ impl Generator {
         }
     }
 
-    fn spread(&mut self, key: &str) -> Value {
+    pub(super) fn spread(&mut self, key: &str) -> Value {
         let (selector, is_hard) = (self.pod_selector(), self.chance(90));
         tidy(json!({
             "topologyKey": key,
