@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DevicePool, Labels, Name, Node, Resources, Taint, Time, duration};
+use crate::{DevicePool, Labels, Name, Node, NodeFeatures, Resources, Taint, Time, duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -137,6 +137,9 @@ pub struct Template {
     pub unschedulable: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DevicePool>,
+    /// See [`Node::features`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub features: Option<NodeFeatures>,
 }
 
 /// Settings of one group that override the flags of the same name.

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::{DevicePool, Labels, Name, Resources, Taint, Time, well_known};
+use crate::{DevicePool, Labels, Name, NodeFeatures, Resources, Taint, Time, well_known};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -23,6 +23,8 @@ pub struct Node {
     pub addresses: Vec<Name>,
     pub system_uuid: Name,
     pub volumes_attached: u32,
+    /// `None` for a planned node of which nothing is known. That is taken to have them all.
+    pub features: Option<NodeFeatures>,
     /// What a node that is starting or planned will publish. A decoded Node has none: its devices are in ResourceSlices.
     pub expected_devices: Vec<DevicePool>,
 }

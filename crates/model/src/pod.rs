@@ -79,6 +79,8 @@ pub struct PodClass {
     pub priority: i32,
     /// It waits for room rather than take that of pods with a lower priority.
     pub never_preempts: bool,
+    /// What a node has to declare for it.
+    pub features: crate::NodeFeatures,
     /// With init containers, sidecars, overhead and resizes accounted for.
     pub requests: Arc<Resources>,
     pub node_rules: Arc<NodeRules>,

@@ -74,6 +74,8 @@ pub struct CsiNode {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CsiDriver {
     pub reports_capacity: bool,
+    /// The scheduler keeps pods with its volumes off the nodes whose CSINode does not list it.
+    pub is_required_on_node: bool,
 }
 
 /// A CSIStorageCapacity.

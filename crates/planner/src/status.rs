@@ -90,6 +90,7 @@ fn template_status(view: &View, new: &NewNode) -> TemplateStatus {
         allocatable: Resources::clone(&new.node.allocatable),
         unschedulable: new.node.unschedulable,
         devices: new.node.expected_devices.clone(),
+        features: new.node.features,
     };
     let gpu_model = view.cloud.gpu_model(&new.node).map(Name::from);
     TemplateStatus { source: new.source, node, overhead: new.overhead(), gpu_model }

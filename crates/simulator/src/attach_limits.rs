@@ -1,4 +1,4 @@
-//! How many volumes a node's CSI drivers can attach.
+//! Whether a node has the CSI drivers for a pod's volumes, and how many those can attach.
 
 use std::collections::BTreeSet;
 
@@ -52,6 +52,24 @@ impl<'a> Simulator<'a> {
     }
 
     pub(crate) fn attach_refusal(&self, profile: &Profile<'a>, needs: &Needs<'a>, node: NodeId) -> Option<Refusal> {
+        self.missing_driver(profile, needs, node).or_else(|| self.exceeded_limit(profile, needs, node))
+    }
+
+    /// A node that is planned, or too new for its drivers to have registered, is taken to get them.
+    fn missing_driver(&self, profile: &Profile<'a>, needs: &Needs<'a>, node: NodeId) -> Option<Refusal> {
+        let (node, drivers) = (&self.nodes[node.0], &self.cluster.csi_drivers);
+        if !needs.may_need_driver || node.shape.is_some() || node.awaits_storage {
+            return None;
+        }
+        let is_missing = |driver: &&Name| {
+            drivers.get(*driver).is_some_and(|driver| driver.is_required_on_node)
+                && node.csi.is_none_or(|csi| csi.drivers.iter().all(|(listed, _)| listed != *driver))
+        };
+        let driver = self.disks(profile.class, Some(needs)).map(|(driver, ..)| driver).find(is_missing)?;
+        Some(Refusal::CsiDriverMissing { driver: driver.clone() })
+    }
+
+    fn exceeded_limit(&self, profile: &Profile<'a>, needs: &Needs<'a>, node: NodeId) -> Option<Refusal> {
         let csi = self.nodes[node.0].csi.filter(|csi| csi.drivers.iter().any(|(_, limit)| limit.is_some()))?;
         let wanted: BTreeSet<Attached> = self.disks(profile.class, Some(needs)).collect();
         wanted.first()?;

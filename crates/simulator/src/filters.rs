@@ -43,6 +43,7 @@ impl<'a> Simulator<'a> {
             && self.node_rules.admits(profile.rules, &self.nodes[node.0])
             && self.topology.violation(&profile.checks, node).is_none()
             && self.clashing_port(profile, node).is_none()
+            && profile.feature_refusal(&self.nodes[node.0]).is_none()
             && self.volume_refusal(profile, node).is_none()
             && self.device_refusal(profile, node).is_none()
     }
@@ -56,6 +57,7 @@ impl<'a> Simulator<'a> {
             .or_else(|| self.volume_refusal(profile, node))
             .or_else(|| self.topology.violation(&profile.checks, node).map(|failed| self.topology.describe(failed)))
             .or_else(|| self.device_refusal(profile, node))
+            .or_else(|| profile.feature_refusal(&self.nodes[node.0]))
     }
 
     fn device_refusal(&self, profile: &Profile, node: NodeId) -> Option<Refusal> {

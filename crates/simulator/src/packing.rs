@@ -23,6 +23,7 @@ impl<'a> Simulator<'a> {
         let suits_otherwise = holds(free, &profile.request)
             && profile.hopeless.is_none()
             && sim.node_rules.admits(profile.rules, node)
+            && profile.feature_refusal(node).is_none()
             && profile.checks.affinity.iter().all(|counter| sim.topology.counters[*counter].has_subjects)
             && sim.claim_refusal(profile, node, None).is_none();
         let node = &self.shapes[shape.0].node;

@@ -116,6 +116,14 @@ pub enum Refusal {
     DevicesInDoubt {
         cause: Name,
     },
+    /// The node does not declare these.
+    NodeFeatures {
+        missing: Vec<Name>,
+    },
+    /// The node lacks a driver that has `preventPodSchedulingIfMissing`.
+    CsiDriverMissing {
+        driver: Name,
+    },
     /// The answer depends on a kind that the role may not read.
     Forbidden {
         kind: Kind,
@@ -147,7 +155,8 @@ impl Refusal {
             HostPort { .. } => "NodePorts",
             Resources { .. } => "NodeResourcesFit",
             DiskInUse | SinglePodClaimInUse { .. } => "VolumeRestrictions",
-            AttachLimit { .. } => "NodeVolumeLimits",
+            AttachLimit { .. } | CsiDriverMissing { .. } => "NodeVolumeLimits",
+            NodeFeatures { .. } => "NodeDeclaredFeatures",
             VolumeZone { .. } => "VolumeZone",
             SpreadLabelMissing { .. } | Spread { .. } => "PodTopologySpread",
             PodAffinity { .. } | PodAntiAffinity { .. } | ExistingAntiAffinity { .. } => "InterPodAffinity",
@@ -216,6 +225,8 @@ impl Refusal {
             PodAffinity { .. } => "node(s) didn't match pod affinity rules",
             PodAntiAffinity { .. } => "node(s) didn't match pod anti-affinity rules",
             ExistingAntiAffinity { .. } => "node(s) didn't satisfy existing pods anti-affinity rules",
+            NodeFeatures { .. } => "node(s) didn't match Pod's required features",
+            CsiDriverMissing { driver } => &format!("{driver} CSI driver is not installed on the node"),
             ResourceClaims => "dynamic resource allocation is not available",
             NoFreeDevices { .. } => "cannot allocate all claims",
             ResourceClaimElsewhere { .. } => "resourceclaim not available on the node",

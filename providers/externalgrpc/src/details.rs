@@ -164,7 +164,7 @@ fn decode_template(bytes: &[u8]) -> std::result::Result<(Template, NodeRef), Str
         capacity: resources(&status.capacity).map_err(|cause| format!("capacity.{cause}"))?,
         allocatable: resources(&status.allocatable).map_err(|cause| format!("allocatable.{cause}"))?,
         unschedulable: spec.unschedulable,
-        devices: Vec::new(),
+        ..Template::default()
     };
     Ok((template, NodeRef { provider_id: spec.provider_id, name, labels, annotations }))
 }

@@ -86,6 +86,7 @@ pub fn node_like(template: &Template, name: &str) -> Node {
         allocatable: either(&template.allocatable, &template.capacity),
         ready: true,
         expected_devices: template.devices.clone(),
+        features: template.features,
         ..Node::default()
     }
 }

@@ -45,6 +45,7 @@ pub(crate) fn cluster_with_machines(snapshot: &Snapshot, config: &Config, plan: 
         for name in &group.nodes {
             if cluster.nodes.get(name).is_some_and(|node| plan.time.since(node.created) < config.nodes.startup_time) {
                 reference::expect_local_storage(&mut cluster, name);
+                reference::expect_drivers(&mut cluster, name);
             }
         }
         let csi = group.nodes.iter().find_map(|node| cluster.csi_nodes.get(node)).cloned();
@@ -60,7 +61,8 @@ pub(crate) fn cluster_with_machines(snapshot: &Snapshot, config: &Config, plan: 
             edit::add_node(&mut cluster, node);
             add_static_pods(&mut cluster, &name, template);
             reference::expect_local_storage(&mut cluster, &name);
-            Arc::make_mut(&mut cluster.csi_nodes).extend(csi.clone().map(|csi| (name, csi)));
+            Arc::make_mut(&mut cluster.csi_nodes).extend(csi.clone().map(|csi| (name.clone(), csi)));
+            reference::expect_drivers(&mut cluster, &name);
         }
     }
     Ok(cluster)

@@ -29,6 +29,7 @@ wire! {
         addresses: Vec<Address>,
         node_info: NodeInfo,
         volumes_attached: Vec<Named>,
+        declared_features: Vec<Name>,
     }
     struct Address {
         r#type: String,
@@ -84,6 +85,7 @@ impl Wire for WireNode {
             addresses: addresses("InternalIP").chain(addresses("ExternalIP")).collect(),
             system_uuid: status.node_info.system_uuid.as_str().into(),
             volumes_attached: status.volumes_attached.len() as u32,
+            features: Some(status.declared_features.into()),
             expected_devices: Vec::new(),
         })))
     }

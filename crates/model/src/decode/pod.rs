@@ -26,6 +26,7 @@ wire! {
         preemption_policy: Option<String>,
         termination_grace_period_seconds: Option<i64>,
         host_network: bool,
+        host_users: Option<bool>,
         containers: Vec<Container>,
         init_containers: Vec<Container>,
         resources: Requirements,
@@ -53,6 +54,8 @@ wire! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         resource_claim_statuses: Vec<PodClaim>,
+        resources: Option<Requirements>,
+        allocated_resources: Quantities,
     }
 }
 
@@ -142,6 +145,7 @@ impl WirePod {
             labels: labels(own, interner),
             priority: spec.priority,
             never_preempts: spec.preemption_policy.as_deref() == Some("Never"),
+            features: self.features(),
             requests: interner.resources.share(requests),
             node_rules: interner.node_rules.share(node_rules),
             ports: host_ports(spec, interner),
@@ -151,6 +155,19 @@ impl WirePod {
             has_resource_claims: !resource_claims.is_empty(),
             resource_claims,
         }
+    }
+
+    fn features(&self) -> NodeFeatures {
+        let mut rules =
+            self.spec.containers.iter().chain(&self.spec.init_containers).flat_map(|it| &it.restart_policy_rules);
+        let mut features = NodeFeatures::default();
+        if rules.any(|rule| rule.action == "RestartAllContainers") {
+            features = features.with(NodeFeatures::RESTART_ALL_CONTAINERS);
+        }
+        if self.spec.host_network && self.spec.host_users == Some(false) {
+            features = features.with(NodeFeatures::USER_NAMESPACES_ON_HOST_NETWORK);
+        }
+        features
     }
 
     fn node_rules(&self, interner: &mut Interner) -> NodeRules {

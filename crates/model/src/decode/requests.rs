@@ -17,8 +17,12 @@ wire! {
     struct Container {
         name: String,
         restart_policy: Option<String>,
+        restart_policy_rules: Vec<RestartRule>,
         resources: Requirements,
         ports: Vec<Port>,
+    }
+    struct RestartRule {
+        action: String,
     }
     struct Requirements {
         requests: Quantities,
@@ -52,18 +56,27 @@ impl Container {
     /// While a resize is under way, the container holds the larger of its old and its new size.
     fn held<'a>(&'a self, status: &'a PodStatus) -> Total<'a> {
         let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses);
-        let Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) =
-            statuses.find(|status| status.name == self.name)
-        else {
-            return self.wanted();
-        };
-        let infeasible =
-            status.condition("PodResizePending").is_some_and(|c| c.reason.as_deref() == Some("Infeasible"));
-        let mut total = if infeasible { Total::default() } else { self.wanted() };
-        total.raise_to(&Total::of(&actual.requests));
-        total.raise_to(&Total::of(allocated_resources));
-        total
+        match statuses.find(|status| status.name == self.name) {
+            Some(ContainerStatus { resources: Some(actual), allocated_resources, .. }) => {
+                during_resize(self.wanted(), actual, allocated_resources, status)
+            }
+            _ => self.wanted(),
+        }
     }
+}
+
+/// The largest of the three sizes. One that the node can never give does not count.
+fn during_resize<'a>(
+    wanted: Total<'a>,
+    actual: &'a Requirements,
+    allocated: &'a Quantities,
+    status: &PodStatus,
+) -> Total<'a> {
+    let infeasible = status.condition("PodResizePending").is_some_and(|c| c.reason.as_deref() == Some("Infeasible"));
+    let mut total = if infeasible { Total::default() } else { wanted };
+    total.raise_to(&Total::of(&actual.requests));
+    total.raise_to(&Total::of(allocated));
+    total
 }
 
 #[derive(Clone, Default)]
@@ -105,11 +118,15 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Intern
     total.add(&sidecars);
     total.raise_to(&peak_at_start);
 
-    let at_pod_level = |(name, _): &(&String, _)| *name == CPU || *name == MEMORY || name.starts_with("hugepages-");
-    for (name, limit) in spec.resources.limits.iter().filter(at_pod_level) {
+    let at_pod_level = |name: &str| name == CPU || name == MEMORY || name.starts_with("hugepages-");
+    for (name, limit) in spec.resources.limits.iter().filter(|(name, _)| at_pod_level(name)) {
         total.0.entry(name).or_insert(*limit);
     }
-    total.0.extend(Total::of(spec.resources.requests.iter().filter(at_pod_level)).0);
+    let mut own = Total::of(&spec.resources.requests);
+    if let Some(actual) = status.resources.as_ref().filter(|_| !own.0.is_empty()) {
+        own = during_resize(own, actual, &status.allocated_resources, status);
+    }
+    total.0.extend(own.0.into_iter().filter(|(name, _)| at_pod_level(name)));
     total.add(&Total::of(&spec.overhead));
     total.0.into_iter().map(|(name, quantity)| (interner.name(name), quantity)).collect()
 }

@@ -124,6 +124,7 @@ wire! {
     }
     struct CsiDriverSpec {
         storage_capacity: bool,
+        prevent_pod_scheduling_if_missing: Option<bool>,
     }
     struct WireCapacity {
         metadata: Meta,
@@ -301,7 +302,10 @@ impl Wire for WireCsiDriver {
     }
 
     fn into_body(self, _: &ObjectKey, _: &mut Interner) -> Option<Body> {
-        Some(Body::CsiDriver(CsiDriver { reports_capacity: self.spec.storage_capacity }))
+        Some(Body::CsiDriver(CsiDriver {
+            reports_capacity: self.spec.storage_capacity,
+            is_required_on_node: self.spec.prevent_pod_scheduling_if_missing == Some(true),
+        }))
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Inventory<'a> {
     pub nodes: ByNode<MatchedNode<'a>>,
     pub groups: ByGroup<MatchedGroup<'a>>,
     pub devices: NodeDevices<'a>,
+    /// See [`Cluster::declares_features`].
+    pub declares_features: bool,
     neighbours: OnceCell<Neighbours<'a>>,
     wanted_labels: OnceCell<BTreeSet<&'a str>>,
 }
@@ -58,6 +60,7 @@ impl<'a> Inventory<'a> {
             nodes: cluster.nodes.values().map(|node| MatchedNode { node, group: None, instance: None }).collect(),
             groups: groups.into_iter().map(|group| MatchedGroup::new(group, cloud, config)).collect(),
             devices: NodeDevices::of(cluster),
+            declares_features: cluster.declares_features(),
             neighbours: OnceCell::new(),
             wanted_labels: OnceCell::new(),
         };

@@ -196,6 +196,7 @@ fn is_fault_of_group(sim: &mut Simulator, pod: PodId, group: GroupIdx, refusal: 
         Refusal::Taint { .. }
             | Refusal::NodeAffinity { .. }
             | Refusal::AddedAffinity { .. }
+            | Refusal::NodeFeatures { .. }
             | Refusal::Resources { .. }
     );
     is_about_node || sim.refusal_on_new(pod, group.shape()).is_none()

@@ -149,6 +149,7 @@ impl Scenario {
             Refusal::NodeAffinity { .. } | Refusal::ConflictingTerms => {
                 Arc::make_mut(&mut class.node_rules).terms = None
             }
+            Refusal::NodeFeatures { .. } => class.features = Default::default(),
             Refusal::HostPort { .. } => class.ports.clear(),
             // What the scheduler adds is not the pod's to drop.
             Refusal::AddedAffinity { .. } => return false,

@@ -9,6 +9,7 @@ mod gangs;
 mod grpc_expander;
 mod headroom;
 mod jobs;
+mod later_filters;
 mod never_preempting;
 mod orders;
 mod outcomes;

@@ -62,6 +62,10 @@ fn particulars(refusal: &Refusal) -> (String, String) {
             format!("{driver} attaches at most {}", counted(limit, "volume")),
             "use fewer volumes, or machines that attach more".into(),
         ),
+        CsiDriverMissing { driver } => (none(), format!("run {driver} on the nodes of a group")),
+        NodeFeatures { missing } => {
+            (format!("needs {}", missing.join(", ")), "add a group whose kubelets have that feature on".into())
+        }
         ClaimNotFound { claim } => (none(), format!("create claim {claim}")),
         ClaimBeingDeleted { claim } => (none(), format!("create claim {claim} again once it has gone")),
         ClaimLost { claim, volume } => (none(), format!("restore volume {volume}, or create claim {claim} anew")),

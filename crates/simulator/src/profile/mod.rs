@@ -5,12 +5,12 @@ mod matching;
 use foldhash::HashMap;
 use matching::{ClassIndex, Repellers, doubts_namespaces, only_namespaces, term_matches};
 use model::{
-    ClaimUse, HostPort, InlineDisk, Kind, Name, OptionalFilter, Owner, Pod, PodClass, PodTerm, Resources,
+    ClaimUse, HostPort, InlineDisk, Kind, Name, NodeFeatures, OptionalFilter, Owner, Pod, PodClass, PodTerm, Resources,
     SchedulerProfile, Selector,
 };
 
 use crate::{
-    Class, NodeId, PodId, ProfileId, Refusal, Request, SimPod, Simulator,
+    Class, NodeId, PodId, ProfileId, Refusal, Request, SimNode, SimPod, Simulator,
     devices::NeedsId,
     node_rules::terms_conflict,
     topology::{Checks, Counter, ScopeRule, SpreadCheck},
@@ -24,6 +24,8 @@ pub(crate) struct Profile<'a> {
     pub request: Request,
     pub rules: usize,
     pub checks: Checks<'a>,
+    /// It is empty where the cluster's nodes declare none.
+    pub features: NodeFeatures,
     pub volumes: Option<Needs<'a>>,
     pub devices: Option<NeedsId>,
     /// Why it fits no node at all.
@@ -43,6 +45,7 @@ struct Likeness<'a> {
     /// It also stands for the scheduler.
     rules: usize,
     priority: i32,
+    features: NodeFeatures,
     ports: &'a [HostPort],
     claims: Claims<'a>,
     disks: &'a [InlineDisk],
@@ -106,6 +109,7 @@ impl<'a> Simulator<'a> {
             requests: &class.requests,
             rules,
             priority: class.priority,
+            features: class.features,
             ports: &class.ports,
             claims: Claims::Named { namespace: &class.namespace, claims: &class.claims },
             disks: &class.disks,
@@ -156,6 +160,9 @@ impl<'a> Simulator<'a> {
             request,
             rules: likeness.rules,
             checks: likeness.checks.clone(),
+            features: Some(class.features)
+                .filter(|it| !it.is_empty() && self.cluster.declares_features())
+                .unwrap_or_default(),
             pins: self.pins(class, volumes.as_ref()),
             volumes,
             devices: likeness.devices,
@@ -278,6 +285,16 @@ impl<'a> Simulator<'a> {
             Counted::Selected { .. } | Counted::MatchingAll(_) => Vec::new(),
             Counted::Owners(term) => profiles.repellers.as_ref().map(|all| all.owners(term)).unwrap_or_default(),
         }
+    }
+}
+
+impl Profile<'_> {
+    pub(crate) fn feature_refusal(&self, node: &SimNode) -> Option<Refusal> {
+        if self.features.is_empty() {
+            return None;
+        }
+        let missing = self.features.without(node.node.features?);
+        (!missing.is_empty()).then(|| Refusal::NodeFeatures { missing: missing.into() })
     }
 }
 

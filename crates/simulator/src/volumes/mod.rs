@@ -53,6 +53,8 @@ pub(crate) struct Needs<'a> {
     /// Those that have a selected node, and then the smallest first.
     waiting: Vec<Waiting<'a>>,
     single_pod: Vec<ClaimKey<'a>>,
+    /// Some driver of the cluster has to be on a node before its volumes may go there.
+    pub may_need_driver: bool,
 }
 
 struct Bound<'a> {
@@ -129,7 +131,8 @@ impl<'a> Simulator<'a> {
         if let Some(used) = class.claims.iter().find(|used| used.owner.is_none() && claim_of(used).is_none()) {
             return Err(Refusal::ClaimNotFound { claim: used.claim.clone() });
         }
-        let mut needs = Needs::default();
+        let may_need_driver = cluster.csi_drivers.values().any(|driver| driver.is_required_on_node);
+        let mut needs = Needs { may_need_driver, ..Needs::default() };
         let mut unbound = None;
         let mut missing = None;
         for used in &class.claims {

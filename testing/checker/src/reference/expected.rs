@@ -31,6 +31,16 @@ pub fn renew_ephemeral_claims(cluster: &mut Cluster, pod: &Pod) {
     }
 }
 
+/// Registers on a new node each driver that has to be there.
+pub fn expect_drivers(cluster: &mut Cluster, node: &Name) {
+    for (name, _) in cluster.csi_drivers.clone().iter().filter(|(_, driver)| driver.is_required_on_node) {
+        let listed = &mut Arc::make_mut(&mut cluster.csi_nodes).entry(node.clone()).or_default().drivers;
+        if listed.iter().all(|(own, _)| own != name) {
+            listed.push((name.clone(), None));
+        }
+    }
+}
+
 /// Gives a new node boundless room in each class that is reported node by node or not at all, unless it has a report.
 pub fn expect_local_storage(cluster: &mut Cluster, name: &Name) {
     let Some(hostname) = cluster.nodes.get(name).and_then(|node| node.labels.get(HOSTNAME)).map(Name::from) else {

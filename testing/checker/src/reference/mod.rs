@@ -1,4 +1,4 @@
-//! The filters of kube-scheduler 1.34, with no cache, counter or index: every question scans the cluster.
+//! The filters of kube-scheduler, with no cache, counter or index: every question scans the cluster.
 
 mod allocation;
 mod claims;
@@ -10,7 +10,7 @@ mod volumes;
 use std::sync::Arc;
 
 pub use claims::{allocate_devices, publish_devices, release_devices};
-pub use expected::{expect_local_storage, renew_ephemeral_claims};
+pub use expected::{expect_drivers, expect_local_storage, renew_ephemeral_claims};
 use matching::tolerates_taint;
 pub(crate) use matching::{selects_labels, selects_node, tolerates_node};
 use model::{
@@ -43,7 +43,7 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
     let (class, rules) = (&*pod.class, &*pod.class.node_rules);
     let neighbours = cluster.pods_on(&node.name);
     let scheduler = cluster.scheduler_of(pod);
-    let filters: [(&str, &dyn Fn() -> bool); 15] = [
+    let filters: [(&str, &dyn Fn() -> bool); 16] = [
         ("NodeAffinity", &|| !names_conflict(rules)),
         ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class)),
         ("DynamicResources", &|| claims::are_usable(cluster, pod)),
@@ -58,7 +58,9 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
         ("NodePorts", &|| ports_are_free(class, neighbours)),
         ("NodeResourcesFit", &|| has_room(cluster, pod, node, neighbours)),
         ("VolumeRestrictions", &|| volumes::may_share(cluster, class, neighbours)),
-        ("NodeVolumeLimits", &|| volumes::within_attach_limits(cluster, class, node)),
+        ("NodeVolumeLimits", &|| {
+            volumes::has_drivers(cluster, class, node) && volumes::within_attach_limits(cluster, class, node)
+        }),
         ("VolumeBinding", &|| volumes::reaches_bound(cluster, class, node) && bindings(cluster, pod, node).is_some()),
         ("VolumeZone", &|| volumes::in_zones(cluster, class, node)),
         ("PodTopologySpread", &|| topology::spreads(cluster, pod, node)),
@@ -66,6 +68,10 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
             topology::attracted(cluster, class, node) && !topology::repelled(cluster, class, node)
         }),
         ("DynamicResources", &|| claims::can_be_served(cluster, pod, node)),
+        ("NodeDeclaredFeatures", &|| {
+            let is_declared = |name| node.features.is_none_or(|declared| declared.names().any(|own| own == name));
+            class.features.names().all(is_declared) || !cluster.declares_features()
+        }),
     ];
     let is_off = |name| OptionalFilter::ALL.iter().any(|(it, own)| *own == name && scheduler.skipped.contains(it));
     filters.into_iter().find(|(name, passes)| !is_off(*name) && !passes()).map(|(name, _)| name)

@@ -54,6 +54,13 @@ pub(super) fn may_share(cluster: &Cluster, class: &PodClass, neighbours: &[Pod])
     !class.disks.iter().any(disk_is_taken) && !class.claims.iter().any(claim_is_taken)
 }
 
+pub(super) fn has_drivers(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
+    let listed = || cluster.csi_nodes.get(&node.name).into_iter().flat_map(|csi| &csi.drivers);
+    cluster.csi_drivers.iter().filter(|(_, driver)| driver.is_required_on_node).all(|(name, _)| {
+        listed().any(|(own, _)| own == name) || disks(cluster, class).iter().all(|disk| disk.driver != *name)
+    })
+}
+
 pub(super) fn within_attach_limits(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
     let Some(csi) = cluster.csi_nodes.get(&node.name) else { return true };
     csi.drivers.iter().all(|(driver, limit)| {

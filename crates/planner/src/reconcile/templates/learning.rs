@@ -132,6 +132,8 @@ pub(crate) fn learn(
             allocatable,
             unschedulable: false,
             devices: evidence.devices(inventory),
+            // A new kubelet comes with the newest node.
+            features: newest.features.filter(|_| inventory.declares_features),
         },
         doubtful_taints: taints.doubtful,
         static_pods: daemons::static_pods_on(inventory, newest),

@@ -191,7 +191,7 @@ fn apply_lesson(template: &mut Template, lesson: &Lesson) {
 }
 
 fn node_of(inventory: &Inventory, template: Template) -> Result<Node, Skip> {
-    let Template { labels, taints, capacity, allocatable, unschedulable, devices } = template;
+    let Template { labels, taints, capacity, allocatable, unschedulable, devices, features } = template;
     let lacks: Vec<Name> =
         [CPU, MEMORY, PODS].into_iter().filter(|resource| allocatable.get(resource) == 0).map(Name::from).collect();
     if !lacks.is_empty() {
@@ -204,6 +204,7 @@ fn node_of(inventory: &Inventory, template: Template) -> Result<Node, Skip> {
         allocatable: Arc::new(allocatable),
         unschedulable: unschedulable && !inventory.config.nodes.scale_from_unschedulable,
         ready: true,
+        features,
         // Devices that cannot be seen would be awaited in vain.
         expected_devices: if inventory.cluster.sees_devices() { devices } else { Vec::new() },
         ..Node::default()
