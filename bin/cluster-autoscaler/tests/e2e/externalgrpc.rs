@@ -26,7 +26,11 @@ pub struct Scene {
 
 impl Scene {
     pub async fn start(groups: impl IntoIterator<Item = Group>) -> Self {
-        let mut plane = ControlPlane::start(Options::full()).await;
+        Self::start_with(Options::full(), groups).await
+    }
+
+    pub async fn start_with(options: Options, groups: impl IntoIterator<Item = Group>) -> Self {
+        let mut plane = ControlPlane::start(options).await;
         let cloud = Arc::new(InMemory::new(groups));
         let address = format!("unix:{}/cloud.sock", plane.folder().display());
         let server = FakeServer::start_at(&address, None, cloud.clone(), Format::New).await;

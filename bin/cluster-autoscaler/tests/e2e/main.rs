@@ -6,6 +6,7 @@ mod chart;
 mod clusterapi;
 mod commands;
 mod credentials;
+mod devices;
 mod externalgrpc;
 mod grpc_expander;
 mod harness;
