@@ -18,6 +18,9 @@ pub struct Scenario {
     /// The failure message of each probe.
     pub answers: BTreeMap<String, String>,
     pub objects: Vec<Value>,
+    /// The scheduler is older than 1.34, whose words the simulator uses. Only its verdicts are compared.
+    #[serde(default)]
+    pub has_older_words: bool,
 }
 
 pub struct Verdict<'a> {
@@ -61,7 +64,9 @@ impl Scenario {
                 }
                 verdicts.push(Verdict { pod, node, refusal });
             }
-            compare_reasons(answer, &verdicts).map_err(differ)?;
+            if !self.has_older_words {
+                compare_reasons(answer, &verdicts).map_err(differ)?;
+            }
             all.extend(verdicts);
         }
         Ok(all)

@@ -35,7 +35,7 @@ async fn agrees_on_a_few_clusters_with_devices() {
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters_with_devices() {
-    let tally = agrees_on(&mut Scheduler::start_for_devices().await, crate::seeds(0..60)).await;
+    let tally = agrees_on(&mut Scheduler::start_for_devices().await, crate::seeds(60)).await;
     assert!(tally.has_both_answers_for_all());
 }
 

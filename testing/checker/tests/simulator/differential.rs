@@ -25,8 +25,9 @@ async fn agrees_on_a_few_clusters() {
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters() {
-    let tally = agrees_on(crate::seeds(0..15 * SEEDS_FOR_ALL_THEMES)).await;
-    assert!(tally.verdicts >= 20_000);
+    let seeds = crate::seeds(15 * SEEDS_FOR_ALL_THEMES);
+    let tally = agrees_on(seeds.clone()).await;
+    assert!(tally.verdicts >= 150 * seeds.count());
     assert!(tally.has_both_answers_for_all());
 }
 

@@ -17,11 +17,11 @@ use model::{
 };
 use serde_json::Value;
 
-/// The usual seeds, or as many from `TEST_FIRST_SEED` on.
-fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
-    let first = std::env::var("TEST_FIRST_SEED")
-        .map_or(usual.start, |first| first.parse().expect("TEST_FIRST_SEED is a number"));
-    first..first + (usual.end - usual.start)
+/// `TEST_SEEDS` seeds, or else the usual number, from `TEST_FIRST_SEED` on.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a number of seeds"));
+    let first = number("TEST_FIRST_SEED").unwrap_or(0);
+    first..first + number("TEST_SEEDS").unwrap_or(usual)
 }
 
 fn cluster_of(objects: &[Value]) -> Cluster {

@@ -22,7 +22,7 @@ async fn agrees_on_a_few_clusters_with_profiles() {
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters_with_profiles() {
-    assert!(agrees_on(crate::seeds(0..8 * SEEDS_FOR_ALL_THEMES)).await.has_both_answers_for_all());
+    assert!(agrees_on(crate::seeds(8 * SEEDS_FOR_ALL_THEMES)).await.has_both_answers_for_all());
 }
 
 async fn agrees_on(seeds: Range<u64>) -> RuleTally {

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, process::Command};
 use axum::{Json, Router, routing::post};
 use futures::future::join_all;
 use serde_json::{Value, json};
-use testbed::{ControlPlane, Options, Process, kubernetes_bin, objects::merged, path_of, until_some};
+use testbed::{ControlPlane, Options, Process, kubernetes_bin, kubernetes_minor, objects::merged, path_of, until_some};
 use tokio::net::TcpListener;
 
 use crate::{
@@ -105,7 +105,8 @@ impl Scheduler {
             Err(refusal) => Err(refusal),
         };
         join_all(objects.iter().map(|object| self.remove(object))).await;
-        outcome.map(|(answers, stored)| (Scenario { answers, objects }, stored))
+        outcome
+            .map(|(answers, stored)| (Scenario { answers, objects, has_older_words: kubernetes_minor() < 34 }, stored))
     }
 
     /// The API server takes neither a status nor a deletion time with a new object.

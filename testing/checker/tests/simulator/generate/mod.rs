@@ -12,7 +12,10 @@ mod storage;
 pub use devices::Features;
 use model::well_known::*;
 use serde_json::{Value, json};
-use testbed::objects::{cluster_wide, merged, node};
+use testbed::{
+    kubernetes_minor,
+    objects::{cluster_wide, merged, node},
+};
 
 /// The pods that the scheduler is asked about have names that start with this.
 pub const PROBE: &str = "probe-";
@@ -180,6 +183,11 @@ impl Generator {
         node["status"]["capacity"] = node["status"]["allocatable"].clone();
         self.objects.push(node);
     }
+}
+
+/// Whether the scheduler under test is of this minor version or a later one. What older ones lack is not generated.
+fn is_at_least(minor: u32) -> bool {
+    kubernetes_minor() >= minor
 }
 
 /// Without the fields that are null.

@@ -4,7 +4,7 @@ use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{merged, namespaced};
 
-use super::{Generator, NAMESPACES, Theme, tidy};
+use super::{Generator, NAMESPACES, Theme, is_at_least, tidy};
 
 impl Generator {
     pub(super) fn add_bound_pod(&mut self, name: &str) {
@@ -13,7 +13,7 @@ impl Generator {
         if self.chance(12) {
             pod["metadata"]["deletionTimestamp"] = "2100-01-01T00:00:00Z".into();
         }
-        if self.themed(Theme::Resources, 50) && pod["spec"]["resources"]["limits"].is_null() {
+        if self.themed(Theme::Resources, 50) && pod["spec"]["resources"]["limits"].is_null() && is_at_least(34) {
             pod["status"] = self.resize(&pod["spec"]);
         } else if self.chance(5) {
             pod["status"] = json!({"phase": self.pick(&["Succeeded", "Failed"])});
@@ -49,7 +49,7 @@ impl Generator {
 
     fn containers(&mut self) -> Value {
         let mut spec = json!({"containers": [self.container("main")]});
-        if self.themed(Theme::Resources, 20) {
+        if self.themed(Theme::Resources, 20) && is_at_least(34) {
             spec["containers"][0]["resources"] = tidy(json!({"requests": {"cpu": self.maybe(50, &["250m"])}}));
             let amounts = json!({"cpu": self.maybe(70, &["500m", "1"]), "memory": self.maybe(70, &["512Mi", "1Gi"])});
             spec["resources"] = json!({self.pick(&["requests", "requests", "limits"]): amounts});
@@ -105,7 +105,7 @@ impl Generator {
             "protocol": self.maybe(40, &["TCP", "UDP"]),
             "hostIP": self.maybe(50, &["0.0.0.0", "10.0.0.1", "10.0.0.2"]),
         }));
-        let list = if spec["initContainers"].is_array() { "initContainers" } else { "containers" };
+        let list = if spec["initContainers"].is_array() && is_at_least(34) { "initContainers" } else { "containers" };
         spec[list][0]["ports"] = json!([port]);
         spec["hostNetwork"] = on_host_network.into();
     }

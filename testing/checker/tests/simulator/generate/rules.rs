@@ -3,7 +3,7 @@
 use model::well_known::*;
 use serde_json::{Value, json};
 
-use super::{Generator, NAMESPACES, Theme, ZONES, tidy};
+use super::{Generator, NAMESPACES, Theme, ZONES, is_at_least, tidy};
 
 pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub(super) const TOPOLOGY_KEYS: [&str; 3] = [ZONE, HOSTNAME, "rack"];
@@ -107,7 +107,7 @@ impl Generator {
         json!({
             "topologyKey": self.pick(&TOPOLOGY_KEYS),
             self.pick(&["matchLabelKeys", "mismatchLabelKeys"]):
-                self.maybe(if selector.is_null() { 0 } else { 25 }, &[json!(["version"])]),
+                self.maybe(if selector.is_null() || !is_at_least(31) { 0 } else { 25 }, &[json!(["version"])]),
             "labelSelector": selector,
             "namespaces": self.maybe(20, &[listed]),
             "namespaceSelector": self.maybe(30, &[json!({}), by_team, by_name]),

@@ -4,7 +4,7 @@ use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{cluster_wide, merged, namespaced};
 
-use super::{Generator, Theme, ZONES, tidy};
+use super::{Generator, Theme, ZONES, is_at_least, tidy};
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const PLAIN: &str = "plain.csi.example.com";
@@ -54,7 +54,8 @@ impl Generator {
         }
         if self.has_claims() && self.chance(8) {
             if self.chance(85) {
-                let uid = if self.chance(85) { pod } else { "an-earlier-pod" };
+                // Before 1.32, such a pod on a node makes the filters of in-tree disks fail for every other pod.
+                let uid = if self.chance(85) || !is_at_least(32) { pod } else { "an-earlier-pod" };
                 let owner = json!([{"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": uid, "controller": true}]);
                 self.add_waiting_claim(&format!("{pod}-v{}", sources.len()), owner);
             }
@@ -151,7 +152,7 @@ impl Generator {
             "storageClassName": self.pick(classes),
             "accessModes": self.maybe(25, &modes),
             "volumeMode": self.maybe(20, &["Block", "Filesystem"]),
-            "volumeAttributesClassName": self.maybe(8, &["fast"]),
+            "volumeAttributesClassName": self.maybe(if is_at_least(34) { 8 } else { 0 }, &["fast"]),
         }))
     }
 
@@ -209,7 +210,7 @@ impl Generator {
         if self.chance(85) {
             self.objects.push(cluster_wide(STORAGE, "CSINode", node, fields));
         }
-        if self.chance(50) {
+        if self.chance(50) && is_at_least(32) {
             let source = json!({"persistentVolumeName": format!("volume-{}", self.rng.usize(..=CLAIMS))});
             let spec = json!({"attacher": self.pick(&[PLAIN, PLAIN, TRACKED]), "nodeName": node, "source": source});
             self.objects.push(cluster_wide(STORAGE, "VolumeAttachment", node, json!({"spec": spec})));
