@@ -53,6 +53,7 @@ pub struct DeviceSelector<'a> {
     /// All that any evaluation has read. Devices that agree in this get the same verdict, whatever their serial numbers.
     reads: Reads,
     verdicts: HashMap<Likeness<'a>, Verdict>,
+    evaluations: usize,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -66,7 +67,7 @@ struct Likeness<'a> {
 impl<'a> DeviceSelector<'a> {
     /// An expression that does not compile fails for every device.
     pub fn new(expression: &str) -> Self {
-        Self { compiled: compile(expression), reads: Reads::default(), verdicts: HashMap::default() }
+        Self { compiled: compile(expression), reads: Reads::default(), verdicts: HashMap::default(), evaluations: 0 }
     }
 
     /// Like [`Self::evaluate`], but only once for devices that the expression cannot tell apart.
@@ -74,6 +75,7 @@ impl<'a> DeviceSelector<'a> {
         if let Some(verdict) = self.verdicts.get(&self.likeness(driver, device)) {
             return verdict.clone();
         }
+        self.evaluations += 1;
         let reads = ReadsSoFar::from(self.reads.clone());
         let verdict = self.run(driver, device, &reads);
         let reads = reads.into_reads();
@@ -83,6 +85,11 @@ impl<'a> DeviceSelector<'a> {
         }
         self.verdicts.insert(self.likeness(driver, device), verdict.clone());
         verdict
+    }
+
+    /// How often [`Self::selects`] has found no verdict to go by.
+    pub fn evaluations(&self) -> usize {
+        self.evaluations
     }
 
     pub fn evaluate(&self, driver: &str, device: &Device) -> Verdict {

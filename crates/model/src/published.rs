@@ -23,6 +23,17 @@ impl Cluster {
         !is_unused && !Kind::DEVICES.iter().any(|kind| self.forbidden.contains(kind))
     }
 
+    /// A kind that may be out of date, and bears on decisions. Those of devices do not where no pod could get one.
+    pub fn stale_kind(&self) -> Option<Kind> {
+        let uses_devices = || {
+            let is_extended = |name: &str| name.contains('/');
+            self.pods().any(|pod| pod.class.has_resource_claims)
+                || (self.sees_devices()
+                    && self.pods().any(|pod| pod.class.requests.iter().any(|(it, _)| is_extended(it))))
+        };
+        self.stale.iter().copied().find(|kind| !kind.is_about_devices() || uses_devices())
+    }
+
     /// By driver, then name.
     pub fn published_pools(&self) -> Vec<PublishedPool<'_>> {
         let mut pools: BTreeMap<(&Name, &Name), Vec<&ResourceSlice>> = BTreeMap::new();

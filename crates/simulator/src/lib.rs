@@ -171,6 +171,10 @@ impl<'a> SimNode<'a> {
 }
 
 impl<'a> Simulator<'a> {
+    pub fn cluster(&self) -> &'a Cluster {
+        self.cluster
+    }
+
     pub fn pod(&self, pod: PodId) -> &'a Pod {
         self.pods[pod.0 as usize].pod
     }

@@ -92,7 +92,7 @@ fn node_protection(snapshot: &Snapshot, config: &Config, plan: &Plan, removal: &
     first([
         (!config.scale_down.enabled, "scale-down is off"),
         (plan.cluster.pause.is_some(), "the autoscaler is paused"),
-        (!cluster.stale.is_empty(), "a watch is broken"),
+        (cluster.stale_kind().is_some(), "a watch is broken"),
         (!members::is_member(group, node), "it is not in that group"),
         (*own_id != removal.instance, "the machine that would be deleted is not its own"),
         (node.uid != removal.uid, "it has been replaced"),

@@ -68,7 +68,7 @@ impl<'s, 'a> Screen<'s, 'a> {
         Self {
             view,
             blockers: Blockers::new(view.cluster, view.config, view.now),
-            allocations: Allocations::of(view.cluster),
+            allocations: Allocations::of(view),
             claims: Claims::new(view.cluster, view.config),
             replicas: Replicas::of(view.cluster),
         }
@@ -160,7 +160,7 @@ fn check_protections(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
     if let Some(halt) = view.halt {
         return Err(Stay::Halted { halt });
     }
-    if let Some(&kind) = view.cluster.stale.first() {
+    if let Some(kind) = view.stale_kind {
         return Err(Stay::StaleWatch { kind });
     }
     if let Some(error) = &group.group.error {

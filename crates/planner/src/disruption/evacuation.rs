@@ -3,14 +3,14 @@
 use std::{cmp::Reverse, mem::discriminant};
 
 use foldhash::HashMap;
-use model::{ObjectKey, Pod};
+use model::{Cluster, ObjectKey, Pod};
 use simulator::{Kin, NodeId, PodId, Refusal, Shelf, Simulator};
 
-use super::blockers::must_move;
+use super::{blockers::must_move, device_use::devices_claimed};
 use crate::{
     Stay,
     index::NodeIdx,
-    view::estimate,
+    view::{PER_GPU, estimate},
     world::{LIVE, ORDERED, SPARE, Seat},
 };
 
@@ -18,7 +18,7 @@ use crate::{
 pub(crate) fn evict(sim: &mut Simulator, node: NodeIdx) -> Vec<PodId> {
     let mut pods: Vec<PodId> =
         sim.pods_on(node.in_sim()).iter().copied().filter(|pod| must_move(sim.pod(*pod))).collect();
-    pods.sort_by_key(|pod| eviction_order(sim.pod(*pod)));
+    pods.sort_by_cached_key(|pod| eviction_order_in(sim.cluster(), sim.pod(*pod)));
     sim.doom(node.in_sim());
     for &pod in &pods {
         sim.unplace(pod);
@@ -28,8 +28,17 @@ pub(crate) fn evict(sim: &mut Simulator, node: NodeIdx) -> Vec<PodId> {
 
 /// Largest first: the scheduler spreads pods, so small ones would leave no gap wide enough for a large one.
 pub fn eviction_order(pod: &Pod) -> impl Ord + use<'_> {
+    rank(pod, 0)
+}
+
+/// Like [`eviction_order`], where each device that a pod claims weighs as much as a GPU.
+pub(super) fn eviction_order_in<'p>(cluster: &Cluster, pod: &'p Pod) -> impl Ord + use<'p> {
+    rank(pod, devices_claimed(cluster, pod))
+}
+
+fn rank(pod: &Pod, devices: u64) -> EvictionRank<'_> {
     EvictionRank {
-        size: Reverse(estimate(&pod.class.requests).to_bits()),
+        size: Reverse((estimate(&pod.class.requests) + devices as f64 * PER_GPU).to_bits()),
         name: &pod.name,
         namespace: &pod.class.namespace,
     }

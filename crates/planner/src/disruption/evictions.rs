@@ -63,9 +63,11 @@ pub struct PodEviction {
     pub surge: Option<Name>,
 }
 
-/// Like [`plan_drain`], and also names the pods that `--surge-before-evict` applies to.
+/// Like [`plan_drain`], but counts the devices that pods claim, and names the pods that `--surge-before-evict` applies to.
 pub fn plan_drain_in(cluster: &Cluster, removal: &Removal, pods: &[Pod], config: &Config) -> Drain {
-    let mut drain = plan_drain(removal, pods, config);
+    let mut in_order: Vec<&Pod> = pods.iter().collect();
+    in_order.sort_by_cached_key(|pod| super::evacuation::eviction_order_in(cluster, pod));
+    let mut drain = drain_in_order(removal, in_order, config);
     for pod in pods {
         if let Some(deployment) = surging_deployment(cluster, config, pod)
             && let Some(eviction) = drain.waves.iter_mut().flatten().find(|eviction| eviction.pod.key == pod.key())
@@ -79,14 +81,17 @@ pub fn plan_drain_in(cluster: &Cluster, removal: &Removal, pods: &[Pod], config:
 
 /// The drain of a removal's node, given the pods that are on it.
 pub fn plan_drain(removal: &Removal, pods: &[Pod], config: &Config) -> Drain {
+    let mut in_order: Vec<&Pod> = pods.iter().collect();
+    in_order.sort_by_key(|pod| eviction_order(pod));
+    drain_in_order(removal, in_order, config)
+}
+
+fn drain_in_order(removal: &Removal, in_order: Vec<&Pod>, config: &Config) -> Drain {
     let rules = &config.evictions;
     let is_occupied = !removal.moves.is_empty();
     let evicts_daemons = if is_occupied { rules.evict_daemons_from_occupied } else { rules.evict_daemons_from_empty };
     // Whoever sets bands has said in which order pods go, so there DaemonSet pods go by their priority too.
     let daemons_join_waves = is_occupied && !rules.priority_bands.is_empty();
-
-    let mut in_order: Vec<&Pod> = pods.iter().collect();
-    in_order.sort_by_key(|pod| eviction_order(pod));
 
     let mut drain = Drain { node: removal.node.clone(), ..Drain::default() };
     let mut waves: BTreeMap<Option<PriorityBand>, Vec<PodEviction>> = BTreeMap::new();

@@ -35,7 +35,7 @@ pub fn recheck(
     let mut memory = memory.clone();
     let snapshot = &hide_own_nominations(snapshot, &mut memory, config);
     let cluster = &snapshot.cluster;
-    if let Some(&kind) = cluster.stale.first() {
+    if let Some(kind) = cluster.stale_kind() {
         return Err(Stay::StaleWatch { kind });
     }
     let node = cluster.nodes.get(&removal.node).ok_or(Stay::BeingDeleted)?;

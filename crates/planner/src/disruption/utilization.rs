@@ -36,6 +36,10 @@ pub(super) fn measure(view: &View, allocations: &Allocations, node: &Node, group
 
 /// A node may offer its GPUs as an extended resource, in ResourceSlices, or both. The fuller counts.
 fn of_gpus(view: &View, allocations: &Allocations, node: &Node, group: &GroupView) -> Option<Utilization> {
+    // A driver that is down has no slices, but its GPUs may be as busy as ever.
+    if let Some(driver) = allocations.unseen_gpu(view.cluster.pods_on(&node.name)) {
+        return Some(Utilization { resource: driver.clone(), ratio: 1.0 });
+    }
     let requested = gpu_resource(view, node).map(|gpu| {
         let [ratio] = ratios(view, node, group, [gpu]);
         Utilization { resource: gpu.into(), ratio }

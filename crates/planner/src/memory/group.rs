@@ -89,6 +89,8 @@ saved_structs! {
         node: Template,
         /// Taints that nothing but the nodes vouches for. They count only while those nodes are there.
         doubtful_taints: Vec<Taint>,
+        /// Of the drivers that the nodes no longer show. They are expected again once the group has long been empty.
+        lost_devices: Vec<model::DevicePool>,
         /// The requests of each static pod.
         static_pods: Vec<Resources>,
         admitted_daemons: Vec<AdmittedDaemon>,

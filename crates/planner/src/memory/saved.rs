@@ -9,6 +9,8 @@ use super::{DeletionEvent, GroupMemory, IncreaseEvent, Memory};
 
 const VERSION: u32 = 1;
 const MAX_BYTES: usize = 400 << 10;
+/// A pool with more devices than this is the first part of a template to be left out.
+const LARGE_POOL: usize = 32;
 /// After a longer pause, a node may have been needed in between without anyone seeing it.
 const LONG_PAUSE: Duration = Duration::from_secs(5 * 60);
 
@@ -21,7 +23,7 @@ struct Saved<M> {
 }
 
 /// What is left out of a memory that is too large, beginning with what is easiest to find out again.
-const CUTS: [fn(&mut Memory); 8] = [
+const CUTS: [fn(&mut Memory); 9] = [
     |memory| memory.marked.clear(),
     |memory| memory.young.clear(),
     |memory| {
@@ -32,6 +34,12 @@ const CUTS: [fn(&mut Memory); 8] = [
     |memory| {
         for group in memory.groups.values_mut() {
             group.orders.unregistered.clear();
+        }
+    },
+    |memory| {
+        for learned in memory.groups.values_mut().filter_map(|group| group.template.learned.as_mut()) {
+            learned.lost_devices.clear();
+            learned.node.devices.retain(|pool| pool.devices.len() <= LARGE_POOL);
         }
     },
     |memory| {

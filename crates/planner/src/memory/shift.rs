@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{CsiNode, Name, ObjectKey, Pause, Resources, Taint, Template, Time};
+use model::{CsiNode, DevicePool, Name, ObjectKey, Pause, Resources, Taint, Template, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{ActiveRemoval, PodKinds, ReplacementCause, Startup};
@@ -73,5 +73,5 @@ macro_rules! holds_no_time_of_ours {
     )*};
 }
 
-holds_no_time_of_ours!(bool, u32, u64, i64, f64, Name, ObjectKey, BTreeSet<Name>, ClusterTime, Pause);
+holds_no_time_of_ours!(bool, u32, u64, i64, f64, Name, ObjectKey, BTreeSet<Name>, ClusterTime, Pause, DevicePool);
 holds_no_time_of_ours!(Resources, Taint, PodKinds, Template, CsiNode, Replacement, ReplacementCause, ActiveRemoval);

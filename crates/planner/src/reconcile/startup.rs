@@ -114,12 +114,12 @@ fn condition(inventory: &Inventory, node: &Node) -> NodeState {
     }
 }
 
-/// As extended resources or in ResourceSlices. Where those cannot be read, a pod that has got a device shows it.
+/// As extended resources or in ResourceSlices. Where those are missing, a pod that has got a device shows it.
 fn offers_devices(inventory: &Inventory, node: &Node) -> bool {
     let has_claims = |pod: &Pod| pod.class.has_resource_claims;
     node.allocatable.iter().any(|(name, _)| name.contains('/'))
-        || !inventory.devices.pools_of(node).is_empty()
-        || (!inventory.cluster.sees_devices() && inventory.cluster.pods_on(&node.name).iter().any(has_claims))
+        || inventory.devices.has_any(node)
+        || inventory.cluster.pods_on(&node.name).iter().any(has_claims)
 }
 
 /// Returns the group's next node. Started nodes teach the template, and the template tells whether others have
@@ -169,8 +169,13 @@ fn has_started(inventory: &Inventory, node: &Node, expected: Option<&NewNode>) -
 
 /// Many templates have labels that no node ever gets, so a label is awaited only while a pod needs it.
 fn lacks_what_comes_late(inventory: &Inventory, node: &Node, expected: &Node) -> bool {
-    // A provider promises GPUs as an extended resource, whichever way the nodes offer them.
-    let is_published = |name: &str| GPU_RESOURCES.contains(&name) && inventory.devices.gpus(node) > 0;
+    // A provider promises GPUs as an extended resource, whichever way the nodes offer them. Some nodes do it both ways.
+    let devices = &inventory.devices;
+    let is_published = |name: &str| {
+        GPU_RESOURCES.contains(&name)
+            && devices.gpus(node) > 0
+            && (devices.gpus(expected) == 0 || devices.may_serve(node, name))
+    };
     expected
         .allocatable
         .iter()

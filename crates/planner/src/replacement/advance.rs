@@ -167,7 +167,7 @@ fn next_step(view: &View, active: &ActiveReplacement, parts: &Parts, due: &[DueN
     }
     let is_held_up = new_groups().any(|group| group.on_order() > 0)
         || old_nodes().filter_map(|node| node.group).any(|group| !view.groups[group].is_writable())
-        || !view.cluster.stale.is_empty()
+        || view.stale_kind.is_some()
         || !view.memory.removals.is_empty();
     if is_held_up { Step::Wait } else { Step::BeginDrain }
 }

@@ -9,6 +9,7 @@ use model::{
     Cloud, Cluster, Group, Instance, Name, Node, Pause, Time,
     well_known::{HOSTNAME, OWN_NAME},
 };
+pub(crate) use prices::PER_GPU;
 pub use prices::estimate;
 use simulator::NodeId;
 
@@ -29,6 +30,8 @@ pub(crate) struct View<'a> {
     pub nodes: ByNode<NodeView<'a>>,
     pub groups: ByGroup<GroupView<'a>>,
     pub devices: NodeDevices<'a>,
+    /// See [`Cluster::stale_kind`].
+    pub stale_kind: Option<model::Kind>,
     /// Why nothing is bought or removed.
     pub halt: Option<Halt>,
     /// What turns an [`estimate`] into the unit of the real prices.
@@ -120,6 +123,7 @@ impl<'a> View<'a> {
             nodes,
             groups: views,
             devices,
+            stale_kind: cluster.stale_kind(),
             halt,
             quotas,
             question: RefCell::default(),

@@ -10,7 +10,7 @@ use crate::{
 /// Per hour, near what the large clouds ask in dollars.
 const PER_CORE: f64 = 0.033;
 const PER_GIB: f64 = 0.0045;
-const PER_GPU: f64 = 1.0;
+pub(crate) const PER_GPU: f64 = 1.0;
 
 pub(super) struct Prices {
     pub by_group: ByGroup<Price>,

@@ -19,7 +19,7 @@ fn with_gpus(id: &str, count: u32, price: f64) -> Group {
     let mut group = group(id, 8, price);
     let attributes = [("model".into(), Attribute::String(id.into()))].into();
     let spec = DeviceSpec { driver: DRIVER.into(), count, attributes, ..DeviceSpec::default() };
-    group.template.as_mut().unwrap().devices = vec![spec.pool()];
+    group.template.as_mut().expect("every test group has one").devices = vec![spec.pool()];
     group
 }
 
@@ -433,4 +433,149 @@ fn a_partitioned_gpu_is_as_full_as_its_fullest_counter() {
     // One more fits beside it, and two on a new node.
     scene.pods(4, "100m", from_template("one"));
     assert_eq!(bought(&scene.plan()), [("gpu", 2)]);
+}
+
+#[test]
+fn the_pod_with_more_devices_is_evicted_first() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.template("two", asking(json!({"count": 2})));
+    scene.gpu_node("gpu", "a", 8);
+    scene.gpu_node("gpu", "b", 8);
+    scene.run_on("b", 0..5);
+    for (name, cpu, template) in [("large", "4", "one"), ("small", "1", "two")] {
+        let mut pod = from_template(template);
+        pod["metadata"] = json!({"name": name});
+        scene.pod_on("a", cpu, pod);
+    }
+    let plan = scene.plan_removals();
+    let (cluster, removal) = (&scene.snapshot.cluster, &plan.removals[0]);
+    let drain = planner::plan_drain_in(cluster, removal, cluster.pods_on("a"), &scene.config);
+    assert_eq!((&*removal.moves[0].pod.key.name, &*drain.waves[0][0].pod.key.name), ("small", "small"));
+}
+
+#[test]
+fn a_busy_node_whose_slices_have_gone_is_neither_idle_nor_unready() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.snapshot.cloud.gpu_label = Some("accelerator".into());
+    scene.node("gpu", "a", json!({"metadata": {"labels": {"accelerator": "t4"}}}));
+    scene.run_on("a", 0..1);
+    scene.gpu_node("gpu", "b", 4);
+    scene.run_on("b", 0..3);
+    let plan = scene.plan_removals();
+    assert!(matches!(stay(&plan, "a"), Some(Stay::Utilized { .. })), "{plan:#?}");
+    assert_eq!(plan.groups[0].counts.ready, 2);
+}
+
+#[test]
+fn devices_that_select_their_nodes_make_those_ready() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.snapshot.cloud.gpu_label = Some("accelerator".into());
+    for (name, model) in [("a", "t4"), ("b", "t4"), ("c", "other")] {
+        scene.node("gpu", name, json!({"metadata": {"labels": {"accelerator": model}}}));
+    }
+    let terms = json!([{"matchExpressions": [{"key": "accelerator", "operator": "In", "values": ["t4"]}]}]);
+    let pool = json!({"name": "all", "generation": 1, "resourceSliceCount": 1});
+    let spec = json!({"driver": DRIVER, "nodeSelector": {"nodeSelectorTerms": terms}, "pool": pool, "devices": [{"name": "d"}]});
+    scene.add(object("ResourceSlice", "all", spec));
+    assert_eq!(scene.plan().groups[0].counts.ready, 2);
+}
+
+#[test]
+fn a_selector_is_not_held_against_devices_that_are_in_use_or_only_expected() {
+    let mut vague = with_gpus("vague", 1, 1.0);
+    vague.template.as_mut().unwrap().devices =
+        vec![DeviceSpec { driver: DRIVER.into(), count: 1, ..DeviceSpec::default() }.pool()];
+    let mut scene = Scene::with_devices([with_gpus("a100", 1, 1.0), group("old", 8, 1.0), vague]);
+    scene.gpu_node("old", "full", 1);
+    scene.run_on("full", 0..1);
+    scene.young_node("vague", "starting", json!({}));
+    scene.template("large", selecting("device.attributes[device.driver].model == 'a100'"));
+    scene.pods(1, "100m", from_template("large"));
+    assert_eq!(bought(&scene.plan()), [("a100", 1)]);
+}
+
+#[test]
+fn a_request_for_all_devices_buys_nothing_while_a_pool_is_incomplete() {
+    let mut scene = Scene::with_devices([with_gpus("gpu", 2, 1.0), group("old", 8, 1.0)]);
+    scene.node("old", "a", json!({}));
+    let pool = json!({"name": "a", "generation": 1, "resourceSliceCount": 2});
+    scene.add(object(
+        "ResourceSlice",
+        "a",
+        json!({"driver": DRIVER, "nodeName": "a", "pool": pool, "devices": [{"name": "d"}]}),
+    ));
+    scene.template("all", asking(json!({"allocationMode": "All"})));
+    scene.pods(1, "100m", from_template("all"));
+    assert!(matches!(refusal(&scene.plan()), Refusal::DevicesInDoubt { cause } if cause.contains("incomplete")));
+}
+
+#[test]
+fn devices_that_a_groups_last_nodes_lacked_are_expected_again_in_time() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.gpu_node("gpu", "a", 2);
+    scene.gpu_node("gpu", "b", 2);
+    scene.plan();
+    scene.snapshot.cluster.resource_slices = Table::default();
+    scene.plan();
+    scene.delete_node("gpu", "a");
+    scene.delete_node("gpu", "b");
+    scene.pods(1, "100m", from_template("one"));
+    assert_eq!(bought(&scene.plan()), []);
+    scene.restart();
+    assert_eq!(bought(&scene.plan_after(scene.config.health.backoff_reset + MINUTE)), [("gpu", 1)]);
+}
+
+#[test]
+fn selectors_that_cost_too_much_are_given_up_and_say_so() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.gpu_node("gpu", "a", 1);
+    // Each is too long to be parsed, and is charged all the same.
+    let padding = " ".repeat(10 << 10);
+    for number in 0..2100 {
+        let name = format!("odd-{number}");
+        scene.template(&name, selecting(&format!("{number} < 0{padding}")));
+        scene.pods(1, "100m", from_template(&name));
+    }
+    let plan = scene.plan();
+    let is_given_up = |why: &NoScaleUp| matches!(why, NoScaleUp::Refused(Refusal::DevicesInDoubt { cause }) if cause.contains("too many different"));
+    assert!(plan.unschedulable.iter().any(|pods| is_given_up(&pods.reasons[0].why)));
+}
+
+#[test]
+fn a_broken_watch_of_devices_stops_removals_only_where_pods_have_claims() {
+    for (in_use, removals) in [(0..0, 1), (0..1, 0)] {
+        let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+        scene.gpu_node("gpu", "a", 1);
+        scene.gpu_node("gpu", "b", 1);
+        scene.pod_on("a", "1", json!({"metadata": {"annotations": {SAFE_TO_EVICT: "false"}}}));
+        scene.run_on("a", in_use);
+        scene.snapshot.cluster.stale.insert(Kind::ResourceSlice);
+        assert_eq!(scene.plan_removals().removals.len(), removals);
+    }
+}
+
+#[test]
+fn a_node_like_those_with_a_device_plugin_and_slices_waits_for_both() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0)]);
+    scene.add(object("DeviceClass", "gpu", json!({})));
+    scene.node("gpu", "a", json!({"status": {"allocatable": {NVIDIA_GPU: "2"}}}));
+    scene.publish_gpus("a", 2);
+    scene.young_node("gpu", "b", json!({}));
+    scene.publish_gpus("b", 2);
+    assert_eq!(scene.plan().groups[0].counts.not_started, 1);
+}
+
+#[test]
+fn a_large_pool_of_devices_pushes_no_template_out_of_the_saved_state() {
+    let mut scene = Scene::with_devices([group("gpu", 8, 1.0), group("plain", 8, 1.0)]);
+    let device = |at| json!({"name": format!("d{at}"), "attributes": {"text": {"string": "x".repeat(5000)}}});
+    scene.node("gpu", "a", json!({}));
+    scene.publish("a", (0..100).map(device).collect(), Value::Null);
+    scene.node("plain", "b", json!({"metadata": {"labels": {"learned": "yes"}}}));
+    scene.plan();
+    scene.delete_node("gpu", "a");
+    scene.delete_node("plain", "b");
+    scene.plan();
+    scene.restart();
+    assert_eq!(scene.plan().groups[1].template.as_ref().unwrap().node.labels.get("learned"), Some("yes"));
 }

@@ -11,7 +11,8 @@ impl Scene {
     fn with_profiles(groups: impl IntoIterator<Item = Group>, profiles: Value) -> Self {
         let config = json!({"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "profiles": profiles});
         let mut scene = Self::new(groups);
-        scene.snapshot.cluster.schedulers = SchedulerConfig::parse(&config.to_string()).expect("a sound configuration").profiles;
+        scene.snapshot.cluster.schedulers =
+            SchedulerConfig::parse(&config.to_string()).expect("a sound configuration").profiles;
         scene
     }
 }

@@ -4,7 +4,7 @@ use model::{DeviceConstraint, Name};
 use smallvec::SmallVec;
 
 use super::{
-    Site,
+    Site, UNUSABLE_POOL,
     filter::{Filter, Suit},
     needs::{Ask, Order},
     stock::{Share, Stock},
@@ -28,8 +28,10 @@ pub(super) struct Pick<'s> {
 /// One request, with the devices that each of its alternatives could get if it were alone.
 struct Step<'s> {
     claim: usize,
-    options: SmallVec<[(&'s Ask<'s>, SmallVec<[usize; 16]>); 1]>,
+    options: SmallVec<[(&'s Ask<'s>, Units); 1]>,
 }
+
+type Units = SmallVec<[usize; 16]>;
 
 struct TooLong;
 
@@ -76,12 +78,13 @@ impl<'s> Allocator<'s> {
         for ask in asks {
             let filter = &self.filters[ask.filter];
             if ask.count.is_none() && site.has_unusable_pool {
-                return Err(Refusal::DevicesInDoubt { cause: "a pool of devices is incomplete or invalid".into() });
+                return Err(Refusal::DevicesInDoubt { cause: UNUSABLE_POOL.into() });
             }
             let mut units = SmallVec::new();
             let mut is_any_withheld = false;
             for unit in site.units() {
-                match filter.suits[self.stock.units[unit].look] {
+                match filter.suit(self.stock.units[unit].look) {
+                    _ if self.stock.units[unit].whole_holders > 0 && !ask.meets_devices_in_use() => {}
                     Suit::Unknown => {
                         return Err(Refusal::DevicesInDoubt { cause: filter.failure.clone().unwrap_or_default() });
                     }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 use model::{AllocatedDevice, Allocation, Cluster, DevicePool, Name, Pod, PodState, Reach};
 
 use super::{
-    Allocated, Blueprint, ClaimState, Devices, NeedsId, Site, matches,
+    Allocated, Blueprint, ClaimState, Devices, NeedsId, Site,
+    filter::Selectors,
+    matches,
     needs::Catalog,
     stock::{Look, LookReach, Share, Stock},
 };
@@ -151,15 +153,16 @@ impl<'a> Devices<'a> {
             let pools = awaited.into_iter().map(|pool| (pool, add_expected_looks(&mut self.stock, pool))).collect();
             self.blueprints.push(Blueprint { site, pools, needs });
         }
-        let mut compiled = HashMap::default();
+        let mut selectors = Selectors::default();
         for filter in &mut self.catalog.filters {
-            filter.judge(cluster, &self.stock.looks, &mut compiled);
+            filter.judge(cluster, &self.stock.looks, &mut selectors);
         }
 
         for allocation in cluster.resource_claims.values().filter_map(|claim| claim.allocation.as_ref()) {
             let shares = published.shares(&self.stock, allocation);
             self.stock.take(&shares);
         }
+        self.held_at_start = self.stock.units.iter().map(|unit| unit.whole_holders > 0).collect();
         for named in &self.catalog.named {
             let allocation = named.claim.allocation.as_ref().map(|allocation| Allocated {
                 shares: published.shares(&self.stock, allocation),

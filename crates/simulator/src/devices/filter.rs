@@ -1,10 +1,43 @@
 //! Which devices would do for a request, leaving aside who has them.
 
-use device_selector::DeviceSelector;
+use device_selector::{DeviceSelector, Verdict};
 use foldhash::HashMap;
 use model::{Cluster, Device, DeviceCapacity, Name, Quantities, Quantity, Taint, Toleration};
 
 use super::stock::Look;
+
+/// What all selectors together may cost, where a verdict that is remembered costs one.
+const MAX_WORK: usize = 10_000_000;
+const WORK_TO_EVALUATE: usize = 100;
+const WORK_TO_COMPILE: usize = 5000;
+
+/// Each expression that has been met so far, and what they have cost.
+#[derive(Default)]
+pub(super) struct Selectors<'a> {
+    /// By the text's address. Equal texts mostly share one, and a text may be long.
+    compiled: HashMap<*const u8, DeviceSelector<'a>>,
+    work: usize,
+}
+
+impl<'a> Selectors<'a> {
+    fn is_spent(&self) -> bool {
+        self.work > MAX_WORK
+    }
+
+    fn selects(&mut self, expression: &'a Name, look: &Look<'a>) -> Option<Verdict> {
+        if self.is_spent() {
+            return None;
+        }
+        let selector = self.compiled.entry(expression.as_ptr()).or_insert_with(|| {
+            self.work += WORK_TO_COMPILE;
+            DeviceSelector::new(expression)
+        });
+        let before = selector.evaluations();
+        let verdict = selector.selects(look.driver, look.device);
+        self.work += 1 + (selector.evaluations() - before) * WORK_TO_EVALUATE;
+        Some(verdict)
+    }
+}
 
 /// What a request asks of each single device.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,7 +61,7 @@ pub(super) enum Suit {
 /// A wish, judged for every look.
 pub(super) struct Filter<'a> {
     pub wish: Wish<'a>,
-    pub suits: Vec<Suit>,
+    suits: Vec<Suit>,
     /// Why the first look that is [`Suit::Unknown`] is so.
     pub failure: Option<Name>,
 }
@@ -38,29 +71,35 @@ impl<'a> Filter<'a> {
         Self { wish, suits: Vec::new(), failure: None }
     }
 
-    /// `compiled` holds each expression that has been met so far.
-    pub(super) fn judge(
-        &mut self,
-        cluster: &'a Cluster,
-        looks: &[Look<'a>],
-        compiled: &mut HashMap<&'a Name, DeviceSelector<'a>>,
-    ) {
+    pub(super) fn suit(&self, look: usize) -> Suit {
+        self.suits.get(look).copied().unwrap_or(Suit::Unknown)
+    }
+
+    /// Once the selectors' work is used up, every look stays unknown.
+    pub(super) fn judge(&mut self, cluster: &'a Cluster, looks: &[Look<'a>], selectors: &mut Selectors<'a>) {
         let wish = self.wish;
-        self.suits = vec![Suit::Yes; looks.len()];
+        let mut suits = vec![Suit::Yes; if selectors.is_spent() { 0 } else { looks.len() }];
         let of_class = cluster.device_classes.get(wish.class).map_or(&[][..], |class| &class.selectors);
         for expression in of_class.iter().chain(wish.selectors) {
-            let selector = compiled.entry(expression).or_insert_with(|| DeviceSelector::new(expression));
-            for (look, suit) in looks.iter().zip(&mut self.suits).filter(|(_, suit)| **suit == Suit::Yes) {
-                match selector.selects(look.driver, look.device) {
-                    Ok(true) => {}
-                    Ok(false) => *suit = Suit::No,
-                    Err(cause) => {
+            for (look, suit) in looks.iter().zip(&mut suits).filter(|(_, suit)| **suit == Suit::Yes) {
+                match selectors.selects(expression, look) {
+                    Some(Ok(true)) => {}
+                    Some(Ok(false)) => *suit = Suit::No,
+                    Some(Err(cause)) => {
                         *suit = Suit::Unknown;
                         self.failure.get_or_insert_with(|| describe_failure(expression, look, &cause));
                     }
+                    None => break,
                 }
             }
         }
+        if selectors.is_spent() {
+            self.failure =
+                Some("the cluster's claims have too many different selectors to run on all its devices".into());
+            return;
+        }
+        selectors.work += looks.len();
+        self.suits = suits;
         for (look, suit) in looks.iter().zip(&mut self.suits).filter(|(_, suit)| **suit == Suit::Yes) {
             if wish.consumption(look.device).is_none() {
                 *suit = Suit::No;

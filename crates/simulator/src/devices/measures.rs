@@ -92,7 +92,7 @@ impl<'a> Devices<'a> {
         let site = &self.sites[node.0];
         let own = site.own.iter().cloned().flatten().filter(|unit| self.stock.units[*unit].whole_holders == 0);
         for unit in own.chain(site.shared.iter().cloned().flatten()).map(|unit| &self.stock.units[unit]) {
-            if self.catalog.filters[filter].suits[unit.look] == Suit::Yes {
+            if self.catalog.filters[filter].suit(unit.look) == Suit::Yes {
                 offer.devices.insert((shape.0, unit.look));
                 offer.has_shareable |= self.stock.looks[unit.look].device.is_shareable;
                 offer.has_partitions |= !unit.draws.is_empty();

@@ -25,6 +25,7 @@ use crate::{NodeId, PodId, Refusal, ShapeId, SimNode};
 
 /// The API's limit.
 const MAX_CONSUMERS: u32 = 256;
+const UNUSABLE_POOL: &str = "a pool of devices is incomplete or invalid";
 
 /// Pods with the same needs can get devices on the same nodes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +37,8 @@ pub(crate) struct Devices<'a> {
     pub is_on: bool,
     stock: Stock<'a>,
     catalog: Catalog<'a>,
+    /// By unit, for those of the existing nodes.
+    held_at_start: Vec<bool>,
     /// By node.
     sites: Vec<Site>,
     /// By shape.
@@ -136,21 +139,38 @@ impl<'a> Devices<'a> {
         needs.problem.clone().or_else(|| needs.claims.iter().find_map(problem_of))
     }
 
-    /// A selector that fails on one node makes the scheduler give up on all of them. `nodes` are those that the pod's
-    /// other rules admit.
+    /// An error on one node makes the scheduler give up on all of them. `nodes` are those that the pod's other rules
+    /// admit. Only what the scheduler would meet there counts: devices that are published, and free at the start.
     pub(crate) fn failing_selector(&self, needs: NeedsId, nodes: impl Iterator<Item = NodeId>) -> Option<Refusal> {
         let needs = &self.catalog.needs[needs.0];
-        let of_claims = needs.claims.iter().map(|source| self.order_of(*source));
-        let orders = of_claims.chain(needs.extended.iter().map(|(_, order)| *order));
+        let waiting = needs
+            .claims
+            .iter()
+            .filter(|it| !matches!(it, Source::Named(id) if self.catalog.named[*id].claim.allocation.is_some()));
+        let orders = waiting.map(|source| self.order_of(*source)).chain(needs.extended.iter().map(|(_, order)| *order));
         let asks = orders.flat_map(|order| self.catalog.orders[order].requests.iter().flatten());
-        let failing: Vec<_> =
-            asks.map(|ask| &self.catalog.filters[ask.filter]).filter(|it| it.failure.is_some()).collect();
-        if failing.is_empty() {
+        let may_fail: Vec<_> =
+            asks.filter(|ask| ask.count.is_none() || self.catalog.filters[ask.filter].failure.is_some()).collect();
+        if may_fail.is_empty() {
             return None;
         }
-        let mut looks = nodes.flat_map(|node| self.sites[node.0].units()).map(|unit| self.stock.units[unit].look);
-        let filter = looks.find_map(|look| failing.iter().find(|filter| filter.suits[look] == Suit::Unknown))?;
-        Some(Refusal::DevicesInDoubt { cause: filter.failure.clone()? })
+        for site in nodes.map(|node| &self.sites[node.0]) {
+            for ask in &may_fail {
+                if ask.count.is_none() && site.has_unusable_pool {
+                    return Some(Refusal::DevicesInDoubt { cause: UNUSABLE_POOL.into() });
+                }
+                let filter = &self.catalog.filters[ask.filter];
+                let fails_on = |unit: usize| {
+                    filter.suit(self.stock.units[unit].look) == Suit::Unknown
+                        && self.stock.look_of(unit).pool.is_some()
+                        && (ask.meets_devices_in_use() || !self.held_at_start[unit])
+                };
+                if site.units().any(fails_on) {
+                    return Some(Refusal::DevicesInDoubt { cause: filter.failure.clone()? });
+                }
+            }
+        }
+        None
     }
 
     /// Whether more devices in use can only mean fewer nodes that fit. A claim that has been allocated needs none,

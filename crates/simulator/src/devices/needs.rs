@@ -44,6 +44,13 @@ pub(super) struct Ask<'a> {
     pub constraints: Vec<&'a DeviceConstraint>,
 }
 
+impl Ask<'_> {
+    /// Whether its selectors are also run on devices that some claim has to itself.
+    pub(super) fn meets_devices_in_use(&self) -> bool {
+        self.count.is_none() || self.admin_access
+    }
+}
+
 pub(super) struct NamedClaim<'a> {
     pub name: &'a Name,
     pub claim: &'a ResourceClaim,

@@ -49,7 +49,11 @@ pub(super) fn allocate(cluster: &Cluster, specs: &[Arc<ClaimSpec>], node: &Node)
             for alternative in &request.alternatives {
                 let mut selected = Vec::new();
                 for &offered in &offered {
-                    if is_selected(cluster, alternative, offered)? {
+                    // The scheduler runs no selector on a device that it could not take anyway.
+                    let is_passed_over = alternative.count.is_some()
+                        && !alternative.admin_access
+                        && holders(cluster, offered).any(|held| held.consumed.is_none());
+                    if !is_passed_over && is_selected(cluster, alternative, offered)? {
                         selected.push(Choice { claim, request, alternative, offered });
                     }
                 }

@@ -114,10 +114,16 @@ pub(crate) fn learn(
     let evidence = Evidence { nodes: &nodes, described: described.as_ref(), before, lesson: memory.lesson.as_ref() };
     let capacity = evidence.capacity();
     let mut allocatable = evidence.allocatable(&capacity);
-    if inventory.devices.gpus(newest) > 0 && newest.allocatable.gpus() == 0 {
+    let had_both = before.is_some_and(|known| known.node.allocatable.gpus() > 0 && !known.node.devices.is_empty());
+    if inventory.devices.gpus(newest) > 0 && !had_both && nodes.iter().all(|node| node.allocatable.gpus() == 0) {
         // The GPUs that were promised have come, in ResourceSlices.
-        GPU_RESOURCES.into_iter().for_each(|gpu| allocatable.set(gpu, 0));
+        for gpu in GPU_RESOURCES {
+            allocatable.set(gpu, 0);
+        }
     }
+    let devices = evidence.devices(inventory);
+    let earlier = before.iter().flat_map(|known| known.node.devices.iter().chain(&known.lost_devices));
+    let lost_devices = earlier.filter(|pool| devices.iter().all(|own| own.driver != pool.driver)).cloned().collect();
     let taints = evidence.taints(inventory);
     let alone_since = match before {
         _ if nodes.len() > 1 => None,
@@ -131,11 +137,12 @@ pub(crate) fn learn(
             capacity,
             allocatable,
             unschedulable: false,
-            devices: evidence.devices(inventory),
+            devices,
             // A new kubelet comes with the newest node.
             features: newest.features.filter(|_| inventory.declares_features),
         },
         doubtful_taints: taints.doubtful,
+        lost_devices,
         static_pods: daemons::static_pods_on(inventory, newest),
         admitted_daemons: daemons::admitted_on(inventory, newest, before.map_or(&[], |known| &known.admitted_daemons)),
         csi: inventory.cluster.csi_nodes.get(&newest.name).cloned(),

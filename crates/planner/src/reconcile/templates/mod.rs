@@ -110,8 +110,11 @@ fn learned_template(inventory: &Inventory, learned: &Learned, described: Option<
     if learned.orphaned.is_none() {
         template.taints.extend(learned.doubtful_taints.iter().cloned());
     }
-    let Some(mut described) = described else { return template };
     let is_old = |since| inventory.now.since(since) > inventory.config.health.backoff_reset;
+    if learned.orphaned.is_some_and(is_old) {
+        template.devices.extend(learned.lost_devices.iter().cloned());
+    }
+    let Some(mut described) = described else { return template };
 
     if learned.alone_since.is_some_and(is_old) {
         // The only node may have been an odd one.

@@ -290,7 +290,7 @@ impl<'g> Devices<'g> {
     /// One that is allocated has a consumer, or the scheduler would deallocate it.
     fn add_named_claim(&mut self, number: usize) {
         let (spec, node) = (self.spec(), self.generator.node_name());
-        let status = if number % 2 == 0 { self.allocated(&spec, &node, "outsider") } else { Value::Null };
+        let status = if number.is_multiple_of(2) { self.allocated(&spec, &node, "outsider") } else { Value::Null };
         self.add(namespaced(API, "ResourceClaim", &format!("named-{number}"), json!({"spec": spec, "status": status})));
     }
 
