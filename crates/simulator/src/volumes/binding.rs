@@ -196,7 +196,11 @@ impl<'a> Simulator<'a> {
         if waiting.selected_node.is_some() {
             return None;
         }
-        if let Some(volume) = waiting.reserved {
+        // The scheduler seeks a second volume for a claim that a pod names twice.
+        let has_had_it = |choice: &Choice| {
+            matches!(choice.binding, Binding::Reserved(_)) && choice.claim == ClaimKey::from(waiting.key)
+        };
+        if let Some(volume) = waiting.reserved.filter(|_| !chosen.iter().any(has_had_it)) {
             return reaches(volume, node).then_some(Binding::Reserved(volume));
         }
         let free = self.volumes.free.as_ref()?;
