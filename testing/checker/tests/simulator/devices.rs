@@ -57,14 +57,13 @@ async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> RuleTally {
     tally
 }
 
-fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'static str, bool); 16] {
+fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'static str, bool); 15] {
     let is_named = |key: &ObjectKey| pod.class.resource_claims.contains(&ResourceClaimUse::Named(key.name.clone()));
     let is_own = |claim: &ResourceClaim| claim.made_for.as_ref().is_some_and(|it| it.pod_uid == pod.uid);
     let claims = || cluster.resource_claims.iter().filter(|(key, claim)| is_named(key) || is_own(claim));
     let specs = || claims().filter(|(_, claim)| claim.allocation.is_none()).map(|(_, claim)| &claim.spec);
     let requests = || specs().flat_map(|spec| &spec.requests);
     let asks = |holds: fn(&Alternative) -> bool| requests().flat_map(|request| &request.alternatives).any(holds);
-    let constrains = |is_distinct| specs().flat_map(|spec| &spec.constraints).any(|it| it.is_distinct == is_distinct);
     let slices =
         |of: Option<&Name>| cluster.resource_slices.values().filter(|it| it.node.as_ref() == of).collect::<Vec<_>>();
     let meets = |holds: fn(&Device) -> bool| {
@@ -78,11 +77,10 @@ fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'stati
         ("Several claims", specs().count() > 1),
         ("Prioritized lists", requests().any(|request| request.alternatives.len() > 1)),
         ("Admin access", asks(|one| one.admin_access)),
-        ("`matchAttribute`", constrains(false)),
+        ("`matchAttribute`", specs().any(|spec| !spec.constraints.is_empty())),
         ("A claim that is allocated", claims().any(|(_, claim)| claim.allocation.is_some())),
         ("Devices that several nodes reach", asks(|one| &*one.class != "gpu") && !slices(None).is_empty()),
         ("An outdated slice", meets(|device| &*device.name == "d9")),
-        ("`distinctAttribute`", constrains(true)),
         ("Partitions", meets(|device| !device.consumes.is_empty())),
         ("Consumable capacity", meets(|device| device.is_shareable) && asks(|one| !one.capacity.is_empty())),
         ("Device taints", meets(|device| !device.taints.is_empty())),

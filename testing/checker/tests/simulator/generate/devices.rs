@@ -27,6 +27,7 @@ const SELECTORS: [&str; 6] = [
 #[derive(Clone, Copy, PartialEq)]
 pub enum Features {
     Default,
+    /// No pod has both claims and an extended resource: the scheduler may refuse it a node that lists the resource.
     TaintsAndExtendedResources,
     /// There are no constraints: a partition that one turns down goes on drawing its counters.
     Partitions,
@@ -228,11 +229,11 @@ impl<'g> Devices<'g> {
         tidy(one)
     }
 
-    /// Two things are left out. A constraint that a request for all devices breaks is an error, not a verdict. And
-    /// Kubernetes forgets all but one value for each request when it keeps attributes distinct.
+    /// A constraint that a request for all devices breaks is an error, not a verdict, so that is left out. Only the
+    /// reference is asked about distinct attributes: Kubernetes 1.34 compares their addresses, which always differ.
     fn spec(&mut self) -> Value {
         let is_constrained = self.features != Features::Partitions && self.generator.chance(35);
-        let is_distinct = is_constrained && self.with(Features::Capacity, 35);
+        let is_distinct = is_constrained && self.with(Features::All, 35);
         let count = if is_constrained { 2 } else { self.generator.pick(&[1, 1, 2]) };
         let (mut requests, mut names) = (Vec::new(), Vec::new());
         for name in &["a", "b"][..count] {
@@ -300,6 +301,9 @@ impl<'g> Devices<'g> {
         let (mut entries, mut statuses) = (Vec::new(), Vec::new());
         if node.is_none() && self.with(Features::TaintsAndExtendedResources, 20) {
             pod["spec"]["containers"][0]["resources"]["limits"][EXTENDED] = self.generator.pick(&["1", "2"]).into();
+            if self.features != Features::All {
+                return;
+            }
         }
         if node.is_none() && self.generator.chance(25) {
             let claim = format!("named-{}", self.generator.rng.usize(..NAMED));

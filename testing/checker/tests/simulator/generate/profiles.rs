@@ -103,13 +103,14 @@ impl Generator {
     fn plugins(&mut self) -> Value {
         let off: Vec<&str> =
             OptionalFilter::ALL.into_iter().map(|(_, name)| name).filter(|_| self.chance(35)).collect();
+        // Without DefaultPreemption a nominated pod that is turned down would lose its nomination.
         let on = FILTERS.into_iter().filter(|name| !off.contains(name));
         match self.rng.u8(..4) {
             0 => json!({"multiPoint": {"disabled": listed(off)}}),
             1 => json!({"filter": {"disabled": listed(off)}}),
             2 => json!({"filter": {"disabled": listed(["*"]), "enabled": listed(on)}}),
             _ => {
-                json!({"multiPoint": {"disabled": listed(["*"]), "enabled": listed(on.chain(["PrioritySort", "DefaultBinder"]))}})
+                json!({"multiPoint": {"disabled": listed(["*"]), "enabled": listed(on.chain(["PrioritySort", "DefaultPreemption", "DefaultBinder"]))}})
             }
         }
     }

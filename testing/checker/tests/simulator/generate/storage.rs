@@ -4,7 +4,7 @@ use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{cluster_wide, merged, namespaced};
 
-use super::{Generator, Theme, ZONES, is_at_least, tidy};
+use super::{Generator, PROBE, Theme, ZONES, is_at_least, tidy};
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const PLAIN: &str = "plain.csi.example.com";
@@ -54,8 +54,8 @@ impl Generator {
         }
         if self.has_claims() && self.chance(8) {
             if self.chance(85) {
-                // Before 1.32, such a pod on a node makes the filters of in-tree disks fail for every other pod.
-                let uid = if self.chance(85) || !is_at_least(32) { pod } else { "an-earlier-pod" };
+                // A pod whose claim is another's never gets a node. If it had one, filters there would fail for all.
+                let uid = if self.chance(85) || !pod.starts_with(PROBE) { pod } else { "an-earlier-pod" };
                 let owner = json!([{"apiVersion": "v1", "kind": "Pod", "name": pod, "uid": uid, "controller": true}]);
                 self.add_waiting_claim(&format!("{pod}-v{}", sources.len()), owner);
             }
@@ -175,11 +175,13 @@ impl Generator {
 
     fn add_free_volume(&mut self, name: &str) {
         let (claim, uid) = (format!("waiting-{}", self.rng.usize(..CLAIMS)), self.maybe(25, &["an-earlier-claim"]));
+        // Of two volumes that are set aside for one claim, the scheduler sees whichever it meets first.
+        let is_spoken_for = self.objects.iter().any(|object| object["spec"]["claimRef"]["name"] == claim);
         let affinity = self.volume_affinity();
         let spec = json!({
             "capacity": {"storage": self.pick(&SIZES)},
             "csi": {"driver": PLAIN, "volumeHandle": name},
-            "claimRef": self.maybe(25, &[json!({"namespace": "default", "name": claim, "uid": uid})]),
+            "claimRef": self.maybe(if is_spoken_for { 0 } else { 25 }, &[json!({"namespace": "default", "name": claim, "uid": uid})]),
             "nodeAffinity": self.maybe(85, &[affinity]),
         });
         let fields = json!({
