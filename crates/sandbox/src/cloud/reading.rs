@@ -27,7 +27,6 @@ impl World {
             request_lag: self.request_lag,
             leaves_nodes_behind: self.leaves_nodes_behind,
             gone_nodes,
-            ..Cloud::default()
         }
     }
 
