@@ -51,7 +51,10 @@ impl Catalog {
             return Err(format!("it has more than the limit of {MAX_MACHINE_TYPES} machine types"));
         }
         let amounts = rows.iter().flat_map(|row| [Column::Cpu, Column::Memory, Column::Price].map(|it| row.get(it)));
-        let numbers = Numbers::like(amounts.flatten().map(|cell| cell.text.as_str()));
+        let numbers = Numbers::like(
+            amounts.flatten().map(|cell| cell.text.as_str()),
+            rows.iter().any(Row::may_group_with_points),
+        );
         let mut catalog = Self::default();
         let mut ids = BTreeSet::new();
         let mut currencies = BTreeSet::new();

@@ -8,14 +8,14 @@ const GAPS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 pub(super) struct Numbers {
     /// `None` if no number shows it, or they disagree.
     decimal_mark: Option<char>,
-    has_decimal_comma: bool,
+    may_group_with_points: bool,
 }
 
 impl Numbers {
-    pub fn like<'t>(cells: impl Iterator<Item = &'t str>) -> Self {
+    pub fn like<'t>(cells: impl Iterator<Item = &'t str>, may_group_with_points: bool) -> Self {
         let marks: Vec<char> = cells.filter_map(|cell| certain_mark(split(cell)?.digits)).collect();
         let decimal_mark = marks.first().copied().filter(|first| marks.iter().all(|mark| mark == first));
-        Self { decimal_mark, has_decimal_comma: marks.contains(&',') }
+        Self { decimal_mark, may_group_with_points: may_group_with_points || marks.contains(&',') }
     }
 
     /// The number, and what stands around it in lower case.
@@ -24,7 +24,7 @@ impl Numbers {
         let Split { before, digits, after } = split(cell).ok_or(NO_NUMBER)?;
         let mark = match certain_mark(digits).or(self.decimal_mark) {
             Some(mark) => mark,
-            None if digits.contains(',') || digits.contains('.') && self.has_decimal_comma => {
+            None if digits.contains(',') || digits.contains('.') && self.may_group_with_points => {
                 return Err("it may be a fraction or thousands: write it without grouping, or with a fourth decimal");
             }
             None => '.',

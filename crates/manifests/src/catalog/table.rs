@@ -54,6 +54,8 @@ impl Column {
 
 pub(super) struct Row {
     pub place: String,
+    /// Of a table's row.
+    delimiter: Option<u8>,
     cells: BTreeMap<Column, Cell>,
 }
 
@@ -70,7 +72,16 @@ impl Row {
                 cells.insert(column, Cell { heading: headings[index].clone(), text: text.clone() });
             }
         }
-        Self { place, cells }
+        Self { place, delimiter: None, cells }
+    }
+
+    /// Whether `1.120` could be over a thousand: semicolons go with decimal commas, and a month can cost that much.
+    pub fn may_group_with_points(&self) -> bool {
+        let says_month =
+            |text: &str| words(text).iter().any(|word| ["mo", "month", "monthly"].contains(&word.as_str()));
+        let is_monthly =
+            self.get(Column::Price).is_some_and(|cell| says_month(&cell.heading) || says_month(&cell.text));
+        self.delimiter.is_some_and(|delimiter| delimiter == b';' || is_monthly)
     }
 
     pub fn get(&self, column: Column) -> Option<&Cell> {
@@ -187,7 +198,7 @@ pub(super) fn from_csv(text: &str) -> Result<Vec<Row>, String> {
             }
             continue;
         }
-        let row = Row::new(format!("line {line}"), &with_units, &columns, &texts);
+        let row = Row { delimiter: Some(delimiter), ..Row::new(format!("line {line}"), &with_units, &columns, &texts) };
         let name = row.get(Column::Name).map(|cell| cell.text.to_lowercase()).unwrap_or_default();
         let is_sum = ["total", "totals", "sum", "subtotal", "grand total"].contains(&name.trim_end_matches(':'));
         let is_remark = texts[0].starts_with('#') || texts.iter().filter(|text| !text.is_empty()).count() <= 1;

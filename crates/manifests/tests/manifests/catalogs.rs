@@ -54,3 +54,13 @@ fn what_is_wrong_or_ambiguous_is_named() {
     assert!(read("a.yaml", "machineTypes: [{name: a, prize: 1}]").unwrap_err().contains("unknown field `prize`"));
     assert!(read("a.csv", &format!("{CLEAN}rare,1,1,\n")).unwrap().notes[0].ends_with("left out: line 4."));
 }
+
+#[test]
+fn a_point_that_may_group_thousands_is_not_guessed() {
+    for table in
+        ["name;cpu;memory;price\na;2;8;140 €\nb;16;64;1.120 €", "name,cpu,memory,price per month\nb,16,64,1.120"]
+    {
+        assert!(read("a.csv", table).unwrap_err().contains("it may be a fraction or thousands"), "{table}");
+    }
+    assert!(read("a.csv", "name,cpu,memory,price\nb,16,64,1.120").is_ok());
+}
