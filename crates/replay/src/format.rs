@@ -80,9 +80,33 @@ pub struct Frame {
     pub(crate) sizes: BTreeMap<Name, u32>,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) evictions: u32,
+    /// Each is written when it is first seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) left_out: Vec<LeftOut>,
     /// For how many seconds some watch was broken.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) blind: u32,
+}
+
+/// What a cluster may use, and a recording does not hold.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum LeftOut {
+    ResourceClaims,
+    Gangs,
+    CapacityObjects,
+}
+
+impl LeftOut {
+    pub fn note(self) -> &'static str {
+        match self {
+            Self::ResourceClaims => {
+                "Pods are played without their resource claims, so nodes with devices seem idle: savings on those are false."
+            }
+            Self::Gangs => "The pods of gangs are played one by one.",
+            Self::CapacityObjects => "ProvisioningRequests, CapacityBuffers and CapacityQuotas are not played.",
+        }
+    }
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -93,7 +117,8 @@ impl Frame {
     pub(crate) fn is_empty(&self) -> bool {
         let has_objects = !self.groups.is_empty() || !self.objects.is_empty() || !self.removed.is_empty();
         let has_pods = !self.replicas.is_empty() || !self.restarts.is_empty() || !self.startups.is_empty();
-        !has_objects && !has_pods && self.sizes.is_empty() && self.evictions == 0 && self.blind == 0
+        let has_gaps = !self.left_out.is_empty() || self.blind > 0;
+        !has_objects && !has_pods && !has_gaps && self.sizes.is_empty() && self.evictions == 0
     }
 }
 

@@ -11,6 +11,6 @@ mod reading;
 mod recorder;
 
 pub use format::{Frame, Header, Recording};
-pub use player::{Setup, caveats, play};
-pub use reading::MAX_DURATION;
+pub use player::{Setup, caveats, check_groups, play};
+pub use reading::{MAX_BYTES, MAX_DURATION};
 pub use recorder::Recorder;

@@ -19,7 +19,8 @@ use crate::{
 
 /// The longest that a recording may be.
 pub const MAX_DURATION: Duration = Duration::from_secs(31 * 86_400);
-const MAX_BYTES: u64 = 1 << 30;
+/// No more of a file is read.
+pub const MAX_BYTES: u64 = 1 << 30;
 /// At one time. Kubernetes supports 150,000 pods and 5,000 nodes.
 const MAX_PODS: u64 = 500_000;
 const MAX_NODES: usize = 20_000;
@@ -27,18 +28,19 @@ const MAX_NODES: usize = 20_000;
 impl Recording {
     /// A last frame that was cut short is left out, with a note.
     pub fn read(source: impl Read) -> Result<Self, String> {
-        let mut source = source.take(MAX_BYTES + 1);
-        let outcome = read_values(&mut source);
+        let mut source = source.take(MAX_BYTES);
+        let mut recording = read_values(&mut source)?;
         if source.limit() == 0 {
-            return Err(format!("it is over the limit of {} GiB", MAX_BYTES >> 30));
+            recording.notes.push(format!("Only the file's first {} GiB is played.", MAX_BYTES >> 30));
         }
-        outcome
+        Ok(recording)
     }
 }
 
 fn read_values(source: &mut dyn Read) -> Result<Recording, String> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-    let mut values = serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter::<Box<RawValue>>();
+    let mut text = BufReader::new(text);
+    let mut values = serde_json::Deserializer::from_reader(&mut text).into_iter::<Box<RawValue>>();
     let header = match values.next() {
         Some(Ok(first)) => read_header(first.get())?,
         Some(Err(error)) if error.is_io() => return Err(error.to_string()),
@@ -47,21 +49,22 @@ fn read_values(source: &mut dyn Read) -> Result<Recording, String> {
     };
     let mut recording = Recording { header, frames: Vec::new(), notes: Vec::new() };
     let mut checker = Checker::default();
-    for (index, value) in values.enumerate() {
-        let value = match value {
-            Ok(value) => value,
-            Err(error) if error.is_eof() => {
-                recording.notes.push("The recording was cut short, so its last line is left out.".to_owned());
-                break;
-            }
-            Err(error) => return Err(format!("not valid JSON: {error}")),
-        };
+    let mut damage = None;
+    for (index, value) in values.map_while(|value| value.map_err(|error| damage = Some(error)).ok()).enumerate() {
         let frame = parse(value.get()).and_then(|frame| checker.check(frame));
         recording.frames.push(frame.map_err(|cause| format!("entry {}: {cause}", index + 2))?);
+    }
+    if let Some(error) = damage {
+        // A power cut can leave zeros at the end of a file.
+        if error.is_io() || !text.bytes().all(|byte| matches!(byte, Ok(0))) {
+            return Err(format!("not valid JSON: {error}"));
+        }
+        recording.notes.push("The recording was cut short, so its last line is left out.".to_owned());
     }
     if recording.frames.is_empty() {
         return Err("it ends before the cluster's first state is complete".to_owned());
     }
+    recording.notes.extend(recording.frames.iter().flat_map(|frame| &frame.left_out).map(|it| it.note().to_owned()));
     let blind: u64 = recording.frames.iter().map(|frame| u64::from(frame.blind)).sum();
     if blind > 0 {
         let time = duration::format(Duration::from_secs(blind));

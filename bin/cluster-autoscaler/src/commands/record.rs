@@ -12,7 +12,7 @@ use cluster::{Store, Watches};
 use manifests::Inventory;
 use model::{Cluster, duration};
 use parking_lot::Mutex;
-use replay::{Header, MAX_DURATION, Recorder};
+use replay::{Header, MAX_BYTES, MAX_DURATION, Recorder};
 use serde::Serialize;
 use tokio::time::{MissedTickBehavior, interval};
 
@@ -84,7 +84,8 @@ impl Record {
             never = groups.follow(&store, &recorder) => match never {},
         }
         let last = recorder.lock().finish();
-        Ok(write_line(&last)?)
+        write_line(&last)?;
+        Ok(())
     }
 
     /// `first` is the cluster whose nodes the recorder has been told the groups of.
@@ -96,9 +97,14 @@ impl Record {
         let start = ticks.tick().await;
         let mut second = 0;
         let mut cluster = first;
+        let mut bytes = 0;
         loop {
             let frame = recorder.lock().sample(second, &cluster);
-            frame.iter().try_for_each(write_line)?;
+            bytes += frame.as_ref().map_or(Ok(0), write_line)?;
+            if bytes >= MAX_BYTES {
+                eprintln!("note: The recording ends here, since a replay reads only {} GiB.", MAX_BYTES >> 30);
+                return Ok(());
+            }
             if second + 1 >= length {
                 return Ok(());
             }
@@ -127,9 +133,11 @@ fn header_of(world: &World) -> Header {
     header
 }
 
-/// Standard output is flushed at each line's end, so a kill loses no whole line.
-fn write_line(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(value)?)
+/// Returns its length. Standard output is flushed at each line's end, so a kill loses no whole line.
+fn write_line(value: &impl Serialize) -> io::Result<u64> {
+    let line = serde_json::to_string(value)? + "\n";
+    io::stdout().write_all(line.as_bytes())?;
+    Ok(line.len() as u64)
 }
 
 async fn until_listed(watches: &Watches, store: &Store) -> anyhow::Result<()> {

@@ -94,9 +94,12 @@ impl Replay {
         let given = given.over(&header.flags);
         let flags = Flags::new(&given)?;
         let file = flags.groups_file()?;
+        replay::check_groups(recording, &file.node_groups).map_err(|cause| anyhow!("--node-groups: {cause}"))?;
         let mut config = flags.planner_config(groups::merge([header.node_groups.clone(), file.node_groups]))?;
         config.capacity.headroom = groups::merge_headroom([header.headroom.clone(), file.headroom]);
-        for note in flags.warnings(&given).into_iter().chain(replay::caveats(recording, &config)) {
+        let shortcut = (config.consolidation.is_some() && !self.every_scan)
+            .then(|| "Consolidations are looked for less often than in a cluster: see --every-scan.".to_owned());
+        for note in flags.warnings(&given).into_iter().chain(replay::caveats(recording, &config)).chain(shortcut) {
             if !notes.contains(&note) {
                 notes.push(note);
             }

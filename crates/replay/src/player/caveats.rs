@@ -2,10 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use model::{Group, Name};
+use model::{
+    Group, GroupSpec, Name,
+    well_known::{CPU, MEMORY},
+};
 use planner::{Config, Expander};
 
 use crate::Recording;
+
+/// A size that differs by less than this share is taken for another description of the same machine.
+const SAME_SIZE: f64 = 0.2;
 
 /// What a reader should know of a replay under these settings, in sentences.
 pub fn caveats(recording: &Recording, config: &Config) -> Vec<String> {
@@ -33,4 +39,26 @@ pub fn caveats(recording: &Recording, config: &Config) -> Vec<String> {
         caveats.push("The grpc expander is not asked, and is passed over.".to_owned());
     }
     caveats
+}
+
+/// Refuses another machine type for a group with nodes at the start. Those would keep their size and get its price.
+pub fn check_groups(recording: &Recording, specs: &[GroupSpec]) -> Result<(), String> {
+    for spec in specs {
+        let Some(given) = &spec.template else { continue };
+        let amounts = if given.allocatable.is_empty() { &given.capacity } else { &given.allocatable };
+        let mut nodes = recording.frames.iter().flat_map(|frame| &frame.nodes);
+        let Some(first) = nodes.find(|first| first.group.as_ref() == Some(&spec.id)) else { continue };
+        let differs = |resource: &str| {
+            let [new, whole, usable] =
+                [amounts, &first.node.capacity, &first.node.allocatable].map(|it| it.get(resource) as f64);
+            new > 0.0 && !(usable * (1.0 - SAME_SIZE)..=whole.max(usable) * (1.0 + SAME_SIZE)).contains(&new)
+        };
+        if differs(CPU) || differs(MEMORY) {
+            return Err(format!(
+                "the group {:?} has recorded nodes of another size: give the new machine type a group of its own",
+                spec.id
+            ));
+        }
+    }
+    Ok(())
 }

@@ -15,7 +15,7 @@ use planner::Config;
 use report::Outcome;
 use sandbox::{Sandbox, World};
 
-pub use self::caveats::caveats;
+pub use self::caveats::{caveats, check_groups};
 pub(crate) use self::objects::tolerance_of;
 use self::{machines::Machines, meter::Meter, workloads::Workloads};
 use crate::Recording;

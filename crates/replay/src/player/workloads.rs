@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use model::{Interner, Kind, Name, Pod, PodClass, PodPolicy, Requirement, Resources};
@@ -17,7 +18,9 @@ use crate::{
 /// For a recording in which no pod was seen to start.
 const ASSUMED_STARTUP_SECONDS: u32 = 10;
 
-pub(super) struct Workloads {
+pub(super) struct Workloads<'r> {
+    /// Those that a node can have here. A volume may be tied to another, such as the name of a node that came later.
+    node_labels: BTreeSet<(&'r str, &'r str)>,
     startups: BTreeMap<WorkloadId, u32>,
     usual_startup: u32,
     /// The apps of the workloads that have not ended.
@@ -26,16 +29,35 @@ pub(super) struct Workloads {
     outgoing: BTreeSet<Name>,
 }
 
-impl Workloads {
-    pub fn new(recording: &Recording) -> Self {
+impl<'r> Workloads<'r> {
+    pub fn new(recording: &'r Recording) -> Self {
         let startups: BTreeMap<_, _> = recording.frames.iter().flat_map(|frame| frame.startups.clone()).collect();
         let mut times: Vec<u32> = startups.values().copied().collect();
         times.sort_unstable();
         let usual_startup = times.get(times.len() / 2).copied().unwrap_or(ASSUMED_STARTUP_SECONDS);
-        Self { startups, usual_startup, names: BTreeMap::new(), outgoing: BTreeSet::new() }
+        let templates = recording.frames.iter().flat_map(|frame| {
+            let of_groups = frame.groups.iter().flat_map(|group| &group.template);
+            of_groups.chain(frame.nodes.iter().map(|first| &first.node))
+        });
+        let node_labels = templates.flat_map(|template| template.labels.pairs()).collect();
+        Self { node_labels, startups, usual_startup, names: BTreeMap::new(), outgoing: BTreeSet::new() }
     }
 
     pub fn apply(&mut self, world: &mut World, frame: &Frame, interner: &mut Interner) {
+        // Before the new workloads come: one that comes only as the old one ends shows that the rollout has no surge.
+        let ends = frame.replicas.iter().filter(|(_, replicas)| **replicas == 0);
+        for name in ends.filter_map(|(id, _)| self.names.remove(id)).collect::<Vec<_>>() {
+            if self.awaits_successor(world, &name) {
+                world.scale(&name, 1);
+                self.outgoing.insert(name);
+            } else {
+                // Such a rollout makes its new pods only once the old ones have left their room.
+                for pod in world.pods_of(&name).cloned().collect::<Vec<_>>() {
+                    world.delete_pod(&pod, Duration::ZERO);
+                }
+                world.undeploy(&name);
+            }
+        }
         for workload in &frame.workloads {
             let Ok(pod) = workload.decode(interner) else { continue };
             let app = self.app_of(workload, &pod);
@@ -52,17 +74,13 @@ impl Workloads {
             }
         }
         for (id, &replicas) in &frame.replicas {
-            if replicas == 0 {
-                let Some(name) = self.names.remove(id) else { continue };
-                world.scale(&name, 1);
-                self.outgoing.insert(name);
-            } else if let Some(name) = self.names.get(id) {
+            if let Some(name) = self.names.get(id) {
                 world.scale(name, replicas);
             }
         }
     }
 
-    /// A rollout keeps to the recorded clock. But a Deployment never ends its last ready pod for one that still waits.
+    /// A rollout keeps to the recorded clock. But a surge never ends its last ready pod for one that still waits.
     pub fn end_rollouts(&mut self, world: &mut World) {
         for name in self.outgoing.clone() {
             if !self.awaits_successor(world, &name) {
@@ -88,7 +106,9 @@ impl Workloads {
         let name = format!("{}.{}", owner.map_or(&pod.name, |owner| &owner.name), workload.id);
         let mut app = App::new(kind, &name, 0, Resources::default());
         app.class = PodClass { claims: Vec::new(), disks: Vec::new(), ..PodClass::clone(&pod.class) };
-        for (key, value) in workload.pins.pairs() {
+        let mut pins = workload.pins.clone();
+        pins.retain(|key, value| self.node_labels.contains(&(key, value)));
+        for (key, value) in pins.pairs() {
             pin(&mut app.class, key, value);
         }
         app.policy = PodPolicy { gang: None, consumes_request: None, ..PodPolicy::clone(&pod.policy) };
@@ -96,9 +116,13 @@ impl Workloads {
         // A new replica's volume is made where it first runs.
         app.has_volume = kind == Kind::StatefulSet
             && workload.nodes.is_empty()
-            && workload.pins.is_empty()
+            && pins.is_empty()
             && pod.class.claims.iter().any(|used| used.owner.is_none());
         app.is_deployment = kind == Kind::ReplicaSet && !workload.cannot_surge;
+        if kind == Kind::Job {
+            // A pod that has done its work frees its room before the next one exists.
+            app.shutdown = Delay::NONE;
+        }
         app.survives_evictions = workload.survives_evictions;
         app.startup = Delay::exactly(self.startups.get(&workload.id).copied().unwrap_or(self.usual_startup).into());
         app

@@ -1,13 +1,19 @@
 //! Counts the pods by workload, and tells what the workloads did from what an autoscaler did to them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, hash_map::Entry},
+    sync::Arc,
+};
 
 use foldhash::{HashMap, HashSet};
 use model::{
     Cluster, Kind, Labels, Name, NodeRules, ObjectKey, Operator, Pod, PodPolicy, PodState, Remark, Resources, Role,
     decode::{Body, Decoded, reduce},
 };
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{Noted, remove_fields};
 use crate::{
@@ -15,7 +21,7 @@ use crate::{
     format::{Workload, WorkloadId},
 };
 
-/// What the pods of one workload share. Labels and claims are not among it, since each pod may have its own.
+/// What the pods of one workload share. Claims and labels are not among it, since each pod may have its own.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Shape {
     namespace: Name,
@@ -48,6 +54,8 @@ impl Shape {
 struct Tracked {
     shape: Shape,
     pins: Labels,
+    /// Those of its first pod.
+    labels: Labels,
     /// As last written.
     replicas: u32,
     has_startup: bool,
@@ -64,7 +72,8 @@ struct Seen {
 #[derive(Default)]
 pub(super) struct Census {
     originals: HashMap<Shape, Noted<Box<RawValue>>>,
-    ids: HashMap<(Shape, Labels), WorkloadId>,
+    /// By shape and pins. Those of one list differ in labels that some selector reads.
+    ids: HashMap<(Shape, Labels), Vec<WorkloadId>>,
     workloads: BTreeMap<WorkloadId, Tracked>,
     last_id: WorkloadId,
     /// By uid.
@@ -95,7 +104,7 @@ impl Census {
         let mut live = BTreeMap::<WorkloadId, u32>::new();
         for pod in cluster.pods().filter(|pod| is_demand(pod)) {
             let before = gone.remove(&pod.uid);
-            let kept = before.as_ref().filter(|before| has_same_shape(&before.pod, pod)).map(|before| before.workload);
+            let kept = before.as_ref().filter(|before| is_unchanged(&before.pod, pod)).map(|before| before.workload);
             let Some(workload) = kept.or_else(|| self.workload_of(cluster, pod, frame)) else { continue };
             *live.entry(workload).or_default() += 1;
 
@@ -120,11 +129,15 @@ impl Census {
     /// Adds the workload to the frame if it is new. `None` if no pod like this one has been noted.
     fn workload_of(&mut self, cluster: &Cluster, pod: &Pod, frame: &mut Frame) -> Option<WorkloadId> {
         let identity = (Shape::of(pod), pins_of(cluster, pod));
-        if let Some(id) = self.ids.get(&identity) {
+        let is_selected_alike = |id: &&WorkloadId| is_selected_as(cluster, pod, &self.workloads[*id].labels);
+        if let Some(id) = self.ids.get(&identity).and_then(|ids| ids.iter().find(is_selected_alike)) {
             return Some(*id);
         }
         let (shape, pins) = identity.clone();
-        let original = self.originals.get(&shape)?.value.clone();
+        let labels = pod.class.labels.clone();
+        let mut original: Value = serde_json::from_str(self.originals.get(&shape)?.value.get()).ok()?;
+        original["metadata"]["labels"] = json!(labels);
+        let original = to_raw_value(&original).ok()?;
         self.last_id += 1;
         let mut workload = Workload { pins: pins.clone(), ..Workload::new(self.last_id, original) };
         if let Some(controller) = shape.controller() {
@@ -136,8 +149,8 @@ impl Census {
             }
         }
         frame.workloads.push(workload);
-        self.ids.insert(identity, self.last_id);
-        self.workloads.insert(self.last_id, Tracked { shape, pins, replicas: 0, has_startup: false });
+        self.ids.entry(identity).or_default().push(self.last_id);
+        self.workloads.insert(self.last_id, Tracked { shape, pins, labels, replicas: 0, has_startup: false });
         Some(self.last_id)
     }
 
@@ -234,8 +247,12 @@ impl Census {
             }
             if replicas == 0
                 && let Some(Tracked { shape, pins, .. }) = self.workloads.remove(&id)
+                && let Entry::Occupied(mut alike) = self.ids.entry((shape, pins))
             {
-                self.ids.remove(&(shape, pins));
+                alike.get_mut().retain(|other| *other != id);
+                if alike.get().is_empty() {
+                    alike.remove();
+                }
             }
         }
     }
@@ -245,9 +262,21 @@ fn is_demand(pod: &Pod) -> bool {
     pod.policy.role == Role::Ordinary && !pod.is_terminating() && pod.state != PodState::Held
 }
 
-fn has_same_shape(one: &Pod, other: &Pod) -> bool {
+fn is_unchanged(one: &Pod, other: &Pod) -> bool {
     let is_shared = Arc::ptr_eq(&one.class, &other.class) && Arc::ptr_eq(&one.policy, &other.policy);
-    is_shared || Shape::of(one) == Shape::of(other)
+    is_shared || (Shape::of(one) == Shape::of(other) && one.class.labels == other.class.labels)
+}
+
+/// Whether every budget, and each of the pod's own rules, selects it just as it would with those other labels.
+fn is_selected_as(cluster: &Cluster, pod: &Pod, other: &Labels) -> bool {
+    let class = &pod.class;
+    let budgets = cluster.budgets.iter().filter(|(key, _)| key.namespace == class.namespace);
+    let mut selectors = budgets
+        .map(|(_, budget)| &budget.selector)
+        .chain(class.spread.iter().map(|spread| &spread.selector))
+        .chain(class.affinity.iter().chain(&class.anti_affinity).map(|term| &term.selector))
+        .flatten();
+    class.labels == *other || selectors.all(|selector| selector.matches(&class.labels) == selector.matches(other))
 }
 
 fn node_of(pod: &Pod) -> Option<&Name> {

@@ -42,6 +42,13 @@ impl Machines {
         }
     }
 
+    pub fn close_missing(&mut self, cloud: &Cloud) {
+        for group in self.groups.values_mut().filter(|group| group.max > 0 && cloud.group(&group.id).is_none()) {
+            (group.min, group.max) = (0, 0);
+            self.unwritten.groups.push(group.clone());
+        }
+    }
+
     /// A template is learned from whichever nodes there are, so it wavers. One that was learned from nodes is kept.
     fn note_group(&mut self, provided: &Group, status: &GroupStatus) {
         let earlier = self.groups.get(&status.id);

@@ -8,7 +8,7 @@ use model::{Cloud, Cluster, decode::Decoded};
 use planner::GroupStatus;
 
 use self::{census::Census, machines::Machines, objects::Objects};
-use crate::Frame;
+use crate::{Frame, format::LeftOut};
 
 /// A frame is written at least this often, so that a recording that is cut short shows how long it ran.
 const HEARTBEAT_SECONDS: u32 = 60;
@@ -18,6 +18,7 @@ pub struct Recorder {
     census: Census,
     machines: Machines,
     objects: Objects,
+    left_out: Vec<LeftOut>,
     last_sample: Option<u32>,
     last_frame: u32,
 }
@@ -34,6 +35,11 @@ impl Recorder {
         self.machines.note(cloud, statuses);
     }
 
+    /// Takes the groups that the cloud no longer lists for deleted.
+    pub fn close_missing_groups(&mut self, cloud: &Cloud) {
+        self.machines.close_missing(cloud);
+    }
+
     /// What has changed by `at`, in seconds since the first sample. `None` if that is not worth a line.
     pub fn sample(&mut self, at: u32, cluster: &Cluster) -> Option<Frame> {
         let mut frame = Frame { at, ..Frame::default() };
@@ -45,6 +51,8 @@ impl Recorder {
         self.machines.sample(cluster, is_first, &mut frame);
         self.objects.sample(cluster, &mut frame);
         self.census.sample(cluster, is_first, &mut frame);
+        frame.left_out = left_out_of(cluster).filter(|it| !self.left_out.contains(it)).collect();
+        self.left_out.extend(&frame.left_out);
         if !is_first && frame.is_empty() && at < self.last_frame + HEARTBEAT_SECONDS {
             return None;
         }
@@ -56,6 +64,16 @@ impl Recorder {
     pub fn finish(&self) -> Frame {
         Frame { at: self.last_sample.unwrap_or(0), ..Frame::default() }
     }
+}
+
+fn left_out_of(cluster: &Cluster) -> impl Iterator<Item = LeftOut> {
+    let has_objects = !cluster.requests.is_empty() || !cluster.buffers.is_empty() || !cluster.quotas.is_empty();
+    let uses = [
+        (LeftOut::ResourceClaims, cluster.pods().any(|pod| pod.class.has_resource_claims)),
+        (LeftOut::Gangs, cluster.pods().any(|pod| pod.policy.gang.is_some())),
+        (LeftOut::CapacityObjects, has_objects),
+    ];
+    uses.into_iter().filter_map(|(what, is_used)| is_used.then_some(what))
 }
 
 /// Something that was noted ahead of the cluster. It is kept for one more sample than the cluster shows a use for it.

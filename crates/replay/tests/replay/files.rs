@@ -37,6 +37,10 @@ fn a_recording_opens_wherever_it_was_cut_after_its_first_state() {
         assert_eq!(recording.notes.is_empty(), STORED.lines().any(|line| line == last_line));
     }
     assert!(seconds > 1);
+    for length in [STORED.len(), STORED.len() - 4] {
+        let with_zeros = read(&[&STORED.as_bytes()[..length], &[0; 99]].concat()).unwrap();
+        assert!(with_zeros.seconds() > 100 && with_zeros.notes[0].contains("cut short"));
+    }
     let error = read(&STORED.as_bytes()[..first_state - 9]).err().unwrap();
     assert_eq!(error, "it ends before the cluster's first state is complete");
 }

@@ -51,6 +51,10 @@ impl Live {
         live
     }
 
+    pub fn delete_group(&mut self) {
+        self.recorder.close_missing_groups(&Cloud::default());
+    }
+
     fn decode(&mut self, kind: Kind, object: &Value) -> Decoded {
         let json = object.to_string();
         let decoded = decode(kind, &json, &mut self.interner);

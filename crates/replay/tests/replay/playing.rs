@@ -111,3 +111,88 @@ fn the_example_repeats_and_consolidation_trades_evictions_for_money() {
     assert!(after.floor < after.price && after.price < before.price, "{before:?} {after:?}");
     assert!(consolidated.evictions > plain.evictions);
 }
+
+#[test]
+fn a_rollout_without_a_surge_buys_nothing_and_is_an_outage() {
+    let mut live = Live::with_nodes(&["x"]);
+    live.run(ReplicaSet, "web-h1", "3900m", &["x"]);
+    live.pass(10);
+    live.run(ReplicaSet, "web-h1", "3900m", &[]);
+    live.delete(Pod, pod(ReplicaSet, "web-h1", 0, "3900m", "x"));
+    live.run(ReplicaSet, "web-h2", "3900m", &[""]);
+    live.pass(100);
+    let outcome = live.play();
+    assert!(
+        outcome.outages.seconds >= 10 && outcome.waits.waited == 0 && outcome.nodes_bought == 0,
+        "{:?}",
+        outcome.waits
+    );
+}
+
+#[test]
+fn the_next_pod_of_a_job_takes_the_room_of_the_last() {
+    let mut live = Live::with_nodes(&["x"]);
+    for number in 0..8 {
+        live.put(Pod, pod(Job, "sum", number, "4", "x"));
+        live.pass(31);
+        live.delete(Pod, pod(Job, "sum", number, "4", "x"));
+    }
+    let outcome = live.play();
+    assert_eq!((outcome.waits.pods, outcome.waits.waited, outcome.nodes_bought), (7, 0, 0));
+}
+
+#[test]
+fn a_budget_on_a_role_protects_only_the_pod_that_has_it() {
+    let mut live = Live::with_nodes(&["x", "y", "z"]);
+    let spec = json!({"selector": {"matchLabels": {"role": "primary"}}, "maxUnavailable": 0});
+    live.put(Kind::PodDisruptionBudget, json!({"metadata": {"name": "primary"}, "spec": spec}));
+    live.put(StatefulSet, json!({"metadata": {"name": "db"}, "spec": {"replicas": 3}}));
+    for (number, (node, role)) in [("x", "replica"), ("y", "primary"), ("z", "primary")].into_iter().enumerate() {
+        let mut member = pod(StatefulSet, "db", number, "1", node);
+        member["metadata"]["labels"] = json!({"role": role, "own": node});
+        live.put(Pod, member);
+    }
+    assert_eq!(live.sample()["replicas"], json!({"1": 1, "2": 2}));
+    live.pass(400);
+    let outcome = live.play();
+    assert_eq!((last_size(&outcome), outcome.evictions), (2, 1));
+}
+
+#[test]
+fn a_volume_on_a_node_that_came_later_strands_no_pod() {
+    let mut live = Live::with_nodes(&["x"]);
+    live.pass(5);
+    let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["later"]}]});
+    let affinity = json!({"required": {"nodeSelectorTerms": [term]}});
+    live.put(PersistentVolume, json!({"metadata": {"name": "disk"}, "spec": {"nodeAffinity": affinity}}));
+    live.put(PersistentVolumeClaim, json!({"metadata": {"name": "data"}, "spec": {"volumeName": "disk"}}));
+    let mut stateful = pod(StatefulSet, "db", 0, "1", "later");
+    stateful["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    live.put(Pod, stateful);
+    live.pass(30);
+    let waits = live.play().waits;
+    assert_eq!((waits.pods, waits.unplaced), (1, 0));
+}
+
+#[test]
+fn a_deleted_group_sells_nothing() {
+    let mut live = Live::with_nodes(&["x"]);
+    live.run(ReplicaSet, "web", "3", &["x"]);
+    live.pass(5);
+    live.delete_group();
+    live.run(ReplicaSet, "web", "3", &["x", ""]);
+    live.pass(30);
+    let outcome = live.play();
+    assert_eq!((outcome.nodes_bought, outcome.waits.unplaced), (0, 1));
+}
+
+#[test]
+fn a_group_with_nodes_cannot_change_its_machine_type() {
+    let mut live = Live::with_nodes(&["x"]);
+    live.sample();
+    let check = |id: &str, cpu: &str| {
+        let spec = serde_json::from_value(json!({"id": id, "template": {"allocatable": {"cpu": cpu}}})).unwrap();
+        replay::check_groups(&live.recording(), &[spec]).is_ok()
+    };
+    assert_eq!([check("a", "16"), check("a", "2"), check("a", "3900m"), check("b", "16")], [false, false, true, true]);
+}

@@ -79,3 +79,14 @@ fn replicas_that_never_got_a_pod_and_gated_pods_ask_for_nothing() {
     live.put(Pod, pod(Job, "sum", 0, "1", ""));
     assert_eq!(live.sample()["replicas"], json!({"2": 1}));
 }
+
+#[test]
+fn resource_claims_are_left_out_with_one_note() {
+    let mut live = Live::with_nodes(&["x"]);
+    let mut training = pod(Job, "train", 0, "1", "x");
+    training["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
+    live.put(Pod, training);
+    live.pass(3);
+    let notes = live.recording().notes;
+    assert!(notes.len() == 1 && notes[0].contains("without their resource claims"), "{notes:?}");
+}

@@ -55,7 +55,12 @@ impl GroupReader {
         let snapshot = observed(Cluster { unbound_pods: Default::default(), ..cluster.clone() }, cloud, now);
         let effort = Effort { search: Search::Never, ..Effort::FULL };
         let plan = planner::plan_with(&snapshot, &mut memory, &config, now, &effort);
-        recorder.lock().note_groups(&snapshot.cloud, &plan.groups);
+        let mut recorder = recorder.lock();
+        recorder.note_groups(&snapshot.cloud, &plan.groups);
+        // A group that is only known by its nodes is missing whenever it is empty.
+        if !matches!(self.source, Source::Nodes) {
+            recorder.close_missing_groups(&snapshot.cloud);
+        }
         Ok(())
     }
 
