@@ -170,7 +170,9 @@ fn check_protections(view: &View, node: &NodeView) -> Result<GroupIdx, Stay> {
         return Err(Stay::Starting);
     }
     if let Some(&failed_at) = view.memory.failed_removals.get(&node.node.name) {
-        return Err(Stay::RecentlyFailed { until: failed_at + config.recheck_timeout });
+        return Err(Stay::RecentlyFailed {
+            until: failed_at + view.memory.rest_after_failure(&node.node.name, view.config),
+        });
     }
     if node.node.scale_down_disabled() {
         return Err(Stay::DisabledByAnnotation);

@@ -63,6 +63,9 @@ saved_structs! {
         /// When each node's removal failed. It is not saved: an old entry would explain away a later deletion's mark.
         #[serde(skip)]
         failed_removals: BTreeMap<Name, Time>,
+        /// How often each node has been kept after its pods had begun to leave.
+        #[serde(skip)]
+        wasted_drains: BTreeMap<Name, u32>,
         /// The nodes that had marks of ours while they were in a group, for as long as they keep any.
         marked: BTreeSet<Name>,
         schedulers: SchedulerMemory,

@@ -41,7 +41,7 @@ impl PodKind {
             let size: Vec<_> = requests.iter().map(|(name, amount)| (name, amount.max(1).ilog2())).collect();
             return Self(fingerprint((&pod.name, node_rules, size)).max(1));
         }
-        let rules = (node_rules, ports, spread, affinity, anti_affinity, pod.class.never_preempts);
+        let rules = (node_rules, ports, spread, affinity, anti_affinity, pod.class.priority, pod.class.never_preempts);
         let plain = fingerprint((namespace, requests, rules, claims.len(), &pod.policy.scheduler));
         Self(with_claim_templates(plain, &pod.class).max(1))
     }

@@ -11,6 +11,8 @@
 //!
 //! A removal that stops early ends with [`Memory::removal_failed`] or [`Memory::node_vanished`].
 
+use std::time::Duration;
+
 use model::{Failure, Name, Node, Time};
 
 use super::{ActiveRemoval, DeletionEvent, DeletionState, IncreaseEvent, Memory, RemovalStage, ReplacementCause};
@@ -112,6 +114,15 @@ impl Memory {
         self.advance_removal(node, RemovalStage::Drained);
     }
 
+    /// How long a node is left alone after a failed removal. One whose drains keep failing would otherwise evict pods
+    /// in vain for ever, so from its second such drain on that grows.
+    pub(crate) fn rest_after_failure(&self, node: &Name, config: &Config) -> Duration {
+        const LONGEST: Duration = Duration::from_secs(24 * 3600);
+        let usual = config.scale_down.recheck_timeout;
+        let repeats = self.wasted_drains.get(node).map_or(0, |times| times.saturating_sub(1));
+        usual.saturating_mul(3u32.saturating_pow(repeats)).min(LONGEST).max(usual)
+    }
+
     fn advance_removal(&mut self, node: &Name, stage: RemovalStage) {
         if let Some(removal) = self.removals.get_mut(node) {
             removal.stage = removal.stage.max(stage);
@@ -139,7 +150,10 @@ impl Memory {
 
     /// Records the end of a removal that did not delete its machine. The next search takes the node's marks off.
     pub fn removal_failed(&mut self, group: &Name, node: &Name, blame: Blame, now: Time) {
-        self.removals.remove(node);
+        let removal = self.removals.remove(node);
+        if removal.is_some_and(|removal| removal.moves_pods && removal.stage == RemovalStage::Evicting) {
+            *self.wasted_drains.entry(node.clone()).or_default() += 1;
+        }
         self.unneeded.remove(node);
         self.failed_removals.insert(node.clone(), now);
         if blame >= Blame::Group {
@@ -153,6 +167,7 @@ impl Memory {
     /// Records the end of a removal that an operator called off. Nothing is at fault, so the node needs no rest.
     pub fn removal_called_off(&mut self, group: &Name, node: &Name, config: &Config, now: Time) {
         self.removal_failed(group, node, Blame::Node, now - config.scale_down.recheck_timeout);
+        self.wasted_drains.remove(node);
     }
 
     /// Records the end of a removal whose Node was deleted by someone else.

@@ -112,11 +112,13 @@ fn end_waits(inventory: &Inventory, group: &MatchedGroup, memory: &mut GroupMemo
 /// A failed removal is remembered until the node has rested and is clean, so that its marks are not taken for a
 /// removal to resume.
 fn forget_failed_removals(inventory: &Inventory, memory: &mut Memory) {
-    let rest = inventory.config.scale_down.recheck_timeout;
-    memory.failed_removals.retain(|name, failed_at| match inventory.cluster.nodes.get(name) {
-        Some(node) => node.has_removal_marks() || inventory.now < *failed_at + rest,
-        None => false,
+    memory.wasted_drains.retain(|name, _| inventory.cluster.nodes.contains_key(name));
+    let mut failed = std::mem::take(&mut memory.failed_removals);
+    failed.retain(|name, failed_at| {
+        let is_resting = inventory.now < *failed_at + memory.rest_after_failure(name, inventory.config);
+        inventory.cluster.nodes.get(name).is_some_and(|node| is_resting || node.has_removal_marks())
     });
+    memory.failed_removals = failed;
 }
 
 /// Notes which members have our marks, so that these can be taken off even after their group has left our care.

@@ -92,9 +92,13 @@ pub(super) fn note_successes(inventory: &Inventory, memory: &mut Memory) {
             if helped.is_empty() {
                 continue;
             }
-            outcomes.arrivals.remove(&node.name);
+            // What a node did before a setback that names another says nothing about that setback.
+            let is_arrival = outcomes.arrivals.remove(&node.name).is_some();
             let setbacks_before = outcomes.setbacks.len();
-            outcomes.setbacks.retain(|kind, _| *kind != PodKind::ANY && !helped.contains(kind));
+            outcomes.setbacks.retain(|kind, setback| {
+                let is_helped = *kind == PodKind::ANY || helped.contains(kind);
+                !(is_helped && (is_arrival || setback.node == node.name))
+            });
             if outcomes.setbacks.len() < setbacks_before {
                 template.lesson = None;
             }

@@ -167,9 +167,8 @@ impl Waiting {
             let seat = sim.node_of(pod);
             let is_on_live = seat.is_some_and(|seat| sim.shelf(seat) == LIVE);
             let is_refused = self.shunned.contains(&node.in_sim()) && is_on_live;
-            // A pod may have moved on to another group's order when this node turned out to be of no use to it.
-            let has_moved_on = !is_on_live
-                && seat.is_some_and(|seat| group_of(view, sim, seat) != Some(group))
+            // A pod may have moved on to another group when this node turned out to be of no use to it.
+            let has_moved_on = seat.is_some_and(|seat| group_of(view, sim, seat) != Some(group))
                 && sim.pod(pod).created <= arrival.created
                 && !would_hold(view, arrival, sim.pod(pod));
             let why = if is_refused {

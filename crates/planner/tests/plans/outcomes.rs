@@ -452,3 +452,22 @@ fn a_workload_whose_successor_preempted_is_left_alone() {
     scene.plan();
     assert!(matches!(blocker(&scene.plan(), "light"), Some(Blocker::SuccessorWasLate { .. })));
 }
+
+#[test]
+fn a_node_whose_drains_keep_failing_is_left_alone_for_ever_longer() {
+    let mut scene = Scene::new([group("a", 4, 1.0)]);
+    for (name, cpu) in [("light", "1"), ("full", "3")] {
+        scene.node("a", name, json!({}));
+        scene.pod_on(name, cpu, json!({}));
+    }
+    for rest in [5, 15, 45] {
+        scene.plan_after(60 * MINUTE);
+        let plan = scene.plan_after(11 * MINUTE);
+        assert_eq!(removed(&plan), ["light"]);
+        scene.send(&plan, &Answer::Done);
+        scene.memory.evicting(&"light".into());
+        scene.memory.removal_failed(&"a".into(), &"light".into(), planner::Blame::Node, scene.now);
+        let until = scene.now + rest * MINUTE;
+        assert_eq!(stay(&scene.plan(), "light"), Some(&Stay::RecentlyFailed { until }));
+    }
+}

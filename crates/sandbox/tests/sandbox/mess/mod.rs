@@ -56,6 +56,14 @@ fn every_mess_costs_little_and_its_pods_run() {
     seeds::play_all(SEEDS_IN_CI, &EXPECTED, play);
 }
 
+/// Each of these once bought or evicted in a loop, in a way that too few seeds bring about for CI to meet it.
+#[test]
+fn rare_messes_hold() {
+    for seed in [8003340, 8003745, 8012920, 9015500, 9016871, 9018570] {
+        assert_eq!(play(seed, Judge::default()).judge().violation, None, "SEED={seed}");
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     seeds::assert_replays(play);
