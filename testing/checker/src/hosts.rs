@@ -16,6 +16,8 @@ pub(crate) fn name_of(host: &Host) -> Name {
     }
 }
 
+const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+
 /// Those that [`cluster_with_machines`] takes off their nodes.
 pub(crate) fn expendable_pods(snapshot: &Snapshot, config: &Config) -> Vec<Pod> {
     let is_expendable =
@@ -39,9 +41,14 @@ pub(crate) fn cluster_with_machines(snapshot: &Snapshot, config: &Config, plan: 
         };
         // They are the first machines on order, in the order of their names, and keep the labels that they show.
         let mut starting = starting_nodes(&cluster, plan, group, &template.node);
+        starting.iter().for_each(|node| edit::remove_node(&mut cluster, node));
+        // One that its cloud has yet to initialize is starting even if it runs pods.
+        let is_uninitialized =
+            |name: &&Name| cluster.nodes.get(*name).is_some_and(|node| node.taint(UNINITIALIZED_TAINT).is_some());
+        let unaccounted = (group.counts.not_started as usize).saturating_sub(starting.len());
+        starting.extend(group.nodes.iter().filter(is_uninitialized).take(unaccounted).cloned());
         starting.sort();
         let mut shown_labels = starting.iter().map(|node| &snapshot.cluster.nodes[node].labels);
-        starting.iter().for_each(|node| edit::remove_node(&mut cluster, node));
         for name in &group.nodes {
             if cluster.nodes.get(name).is_some_and(|node| plan.time.since(node.created) < config.nodes.startup_time) {
                 reference::expect_local_storage(&mut cluster, name);

@@ -244,6 +244,10 @@ fn may_be_bad_luck(view: &View, group: GroupIdx, in_vain: &[InVain], pod: &Pod) 
         return true;
     }
     let [only] = in_vain else { return false };
+    // After another of its machines has failed, this one is not the only one.
+    if view.groups[group].memory.backoff.as_ref().is_some_and(|backoff| !backoff.failure.sold_out) {
+        return false;
+    }
     let mut siblings = view.groups[group].members.iter().map(|member| &view.nodes[*member]);
     !would_hold(view, view.nodes[only.node].node, pod)
         && siblings.any(|sibling| sibling.state == NodeState::Ready && would_hold(view, sibling.node, pod))

@@ -59,7 +59,7 @@ fn every_mess_costs_little_and_its_pods_run() {
 /// Each of these once bought or evicted in a loop, in a way that too few seeds bring about for CI to meet it.
 #[test]
 fn rare_messes_hold() {
-    for seed in [8003340, 8003745, 8012920, 9015500, 9016871, 9018570] {
+    for seed in [8003340, 8003745, 8012920, 9015500, 9016871, 9018570, 9077583] {
         assert_eq!(play(seed, Judge::default()).judge().violation, None, "SEED={seed}");
     }
 }
