@@ -7,8 +7,7 @@ use model::{Name, Snapshot, Time};
 use crate::{
     Config, Expander, Memory, Plan, Removal, ReplacementStatus, Retirement, Retiring, ScaleUp, ScaleUpFailure, Survey,
     demand::Demand,
-    disruption::follow_moves,
-    disruption::{Disruption, Pacing, Screening, plan_drain_in},
+    disruption::{Disruption, Pacing, Screening, follow_moves, plan_drain_in},
     memory::ReplacementMemory,
     quotas,
     reconcile::reconcile,

@@ -32,7 +32,7 @@ pub(crate) fn hide_own_nominations<'s>(
     for (key, pod) in snapshot.cluster.unbound_pods.iter() {
         if let PodState::Nominated(node) = &pod.state
             && can_be_steered(pod)
-            && !is_preempting(&snapshot.cluster, pod, node)
+            && victims(&snapshot.cluster, pod, node).next().is_none()
         {
             memory.steered.entry(key.clone()).or_insert_with(|| node.clone());
             let pending = Pod { state: PodState::Unschedulable, ..pod.clone() };
@@ -48,8 +48,10 @@ fn can_be_steered(pod: &Pod) -> bool {
     &*pod.policy.scheduler == DEFAULT_SCHEDULER && !pod.class.never_preempts
 }
 
-fn is_preempting(cluster: &Cluster, pod: &Pod, node: &Name) -> bool {
-    cluster.pods_on(node).iter().any(|other| other.is_terminating() && other.class.priority < pod.class.priority)
+/// The pods that this one is taken to have preempted on the node: those of lower priority that are ending.
+pub(crate) fn victims<'c>(cluster: &'c Cluster, pod: &Pod, node: &Name) -> impl Iterator<Item = &'c Pod> {
+    let priority = pod.class.priority;
+    cluster.pods_on(node).iter().filter(move |other| other.is_terminating() && other.class.priority < priority)
 }
 
 /// The node that the last decision steered the pod to, if it still fits there.

@@ -91,7 +91,7 @@ impl<'p, 'a> Pacing<'p, 'a> {
         let timer = if unready {
             group.group.options.unready_time.unwrap_or(view.config.scale_down.unready_time)
         } else {
-            group.group.options.unneeded_time.unwrap_or(view.config.scale_down.unneeded_time)
+            group.unneeded_time(view.config)
         };
         if view.now < since + timer {
             return Some(Wait::Timer { until: since + timer, unready });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use model::{Cluster, Pod, PodState};
 
-use crate::{Config, Memory, Plan, must_end_first};
+use crate::{Config, Memory, Plan, must_end_first, steering::victims};
 
 /// For how long after a pod was last seen on a node in removal a preemption by its workload is put down to that.
 const WATCHED_FOR: Duration = Duration::from_secs(120);
@@ -33,7 +33,5 @@ pub(crate) fn follow_moves(cluster: &Cluster, plan: &Plan, config: &Config, memo
 /// A drain counts on the room of expendable pods, so preempting those is as planned.
 fn is_preempting(cluster: &Cluster, config: &Config, pod: &Pod) -> bool {
     let PodState::Nominated(node) = &pod.state else { return false };
-    cluster.pods_on(node).iter().any(|other| {
-        other.is_terminating() && other.class.priority < pod.class.priority && !config.pods.is_expendable(other)
-    })
+    victims(cluster, pod, node).any(|victim| !config.pods.is_expendable(victim))
 }

@@ -187,11 +187,16 @@ impl Setback {
     }
 }
 
+/// How long a wait is after it has been repeated so many times. It grows up to [`LONGEST_PAUSE`], and never shrinks.
+pub(super) fn lengthened(first: Duration, repeats: u32) -> Duration {
+    first.saturating_mul(PAUSE_FACTOR.saturating_pow(repeats)).min(LONGEST_PAUSE).max(first)
+}
+
 /// How long a pause is, counting from 1 in a row of them.
 pub(super) fn nth_pause(number: u32) -> Duration {
     match number.checked_sub(1) {
         None => Duration::ZERO,
-        Some(earlier) => FIRST_PAUSE.saturating_mul(PAUSE_FACTOR.saturating_pow(earlier)).min(LONGEST_PAUSE),
+        Some(earlier) => lengthened(FIRST_PAUSE, earlier),
     }
 }
 

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     ClusterTime,
     format::{saved_as_array, saved_structs},
+    outcomes::lengthened,
 };
 use crate::{RemovalCause, Replacement, ReplacementStatus, RetirementCause, ScaleUpCause, Stay};
 
 /// How long a group or a node rests after a purchase for a retirement was in vain. It triples with each further one.
 const FIRST_REST: Duration = Duration::from_secs(3 * 60);
-const LONGEST_REST: Duration = Duration::from_secs(24 * 3600);
 
 saved_structs! {
     pub(crate) struct ReplacementMemory {
@@ -131,7 +131,7 @@ impl ReplacementMemory {
 
 impl Rest {
     fn lengthen(&mut self, now: Time) {
-        self.until = now + FIRST_REST.saturating_mul(3u32.saturating_pow(self.failures)).min(LONGEST_REST);
+        self.until = now + lengthened(FIRST_REST, self.failures);
         self.failures = self.failures.saturating_add(1);
     }
 }

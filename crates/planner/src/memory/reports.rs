@@ -15,7 +15,10 @@ use std::time::Duration;
 
 use model::{Failure, Name, Node, Time};
 
-use super::{ActiveRemoval, DeletionEvent, DeletionState, IncreaseEvent, Memory, RemovalStage, ReplacementCause};
+use super::{
+    ActiveRemoval, DeletionEvent, DeletionState, IncreaseEvent, Memory, RemovalStage, ReplacementCause,
+    outcomes::lengthened,
+};
 use crate::{Config, Plan, Repair, ReplacementStage, Retirement, ScaleUp};
 
 /// How the cloud answered a write.
@@ -117,10 +120,8 @@ impl Memory {
     /// How long a node is left alone after a failed removal. One whose drains keep failing would otherwise evict pods
     /// in vain for ever, so from its second such drain on that grows.
     pub(crate) fn rest_after_failure(&self, node: &Name, config: &Config) -> Duration {
-        const LONGEST: Duration = Duration::from_secs(24 * 3600);
-        let usual = config.scale_down.recheck_timeout;
         let repeats = self.wasted_drains.get(node).map_or(0, |times| times.saturating_sub(1));
-        usual.saturating_mul(3u32.saturating_pow(repeats)).min(LONGEST).max(usual)
+        lengthened(config.scale_down.recheck_timeout, repeats)
     }
 
     fn advance_removal(&mut self, node: &Name, stage: RemovalStage) {

@@ -147,7 +147,7 @@ impl Waiting {
     ) -> bool {
         let group = &view.groups[group];
         let waited = view.now.since(arrived_at);
-        let unneeded_time = group.group.options.unneeded_time.unwrap_or(view.config.scale_down.unneeded_time);
+        let unneeded_time = group.unneeded_time(view.config);
         let is_early = waited < refusals.patience || (group.on_order() > 0 && waited < unneeded_time);
         self.shunned.contains(&node) && is_early
     }

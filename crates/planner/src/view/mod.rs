@@ -211,6 +211,11 @@ impl<'a> GroupView<'a> {
         self.group.error.is_none() && self.group.locked.is_none() && self.memory.paused_until.is_none()
     }
 
+    /// How long one of its ready nodes has to be unneeded before it is removed.
+    pub(crate) fn unneeded_time(&self, config: &Config) -> std::time::Duration {
+        self.group.options.unneeded_time.unwrap_or(config.scale_down.unneeded_time)
+    }
+
     /// When it last failed to make a machine, if that is recent enough to be remembered.
     pub(crate) fn last_failure(&self) -> Option<Time> {
         self.memory.backoff.as_ref().map(|backoff| backoff.failed_at)

@@ -6,7 +6,8 @@ use model::{Cluster, Node, PodClass, Taint, Volume, well_known::*};
 
 use crate::answers::Verdict;
 
-const FILTERS: [&str; 11] = [
+/// In the scheduler's order.
+pub const FILTERS: [&str; 11] = [
     "NodeUnschedulable",
     "TaintToleration",
     "NodeAffinity",

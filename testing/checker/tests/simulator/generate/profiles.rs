@@ -9,22 +9,9 @@ use super::{
     rules::{REQUIRED, TOPOLOGY_KEYS},
     tidy,
 };
+use crate::tally::FILTERS;
 
 const SCHEDULERS: [&str; 3] = [DEFAULT_SCHEDULER, "second", "third"];
-/// In the scheduler's order.
-const FILTERS: [&str; 11] = [
-    "NodeUnschedulable",
-    "TaintToleration",
-    "NodeAffinity",
-    "NodePorts",
-    "NodeResourcesFit",
-    "VolumeRestrictions",
-    "NodeVolumeLimits",
-    "VolumeBinding",
-    "VolumeZone",
-    "PodTopologySpread",
-    "InterPodAffinity",
-];
 /// By the label `app` of its pods.
 const CONTROLLERS: [(&str, &str); 2] = [("web", "ReplicaSet"), ("db", "StatefulSet")];
 
