@@ -75,6 +75,9 @@ pub struct Frame {
     /// How many seconds a workload's first new pod took from getting a node to being ready.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) startups: BTreeMap<WorkloadId, u32>,
+    /// How many seconds a workload's first replica to be deleted took to leave its node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) shutdowns: BTreeMap<WorkloadId, u32>,
     /// The groups' real sizes, and the pods that were drained. They are for comparison, and are not played.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) sizes: BTreeMap<Name, u32>,
@@ -116,9 +119,10 @@ fn is_zero(count: &u32) -> bool {
 impl Frame {
     pub(crate) fn is_empty(&self) -> bool {
         let has_objects = !self.groups.is_empty() || !self.objects.is_empty() || !self.removed.is_empty();
-        let has_pods = !self.replicas.is_empty() || !self.restarts.is_empty() || !self.startups.is_empty();
+        let has_pods = !self.replicas.is_empty() || !self.restarts.is_empty();
+        let has_times = !self.startups.is_empty() || !self.shutdowns.is_empty();
         let has_gaps = !self.left_out.is_empty() || self.blind > 0;
-        !has_objects && !has_pods && !has_gaps && self.sizes.is_empty() && self.evictions == 0
+        !has_objects && !has_pods && !has_times && !has_gaps && self.sizes.is_empty() && self.evictions == 0
     }
 }
 

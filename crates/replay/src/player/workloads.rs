@@ -16,13 +16,36 @@ use crate::{
 };
 
 /// For a recording in which no pod was seen to start.
-const ASSUMED_STARTUP_SECONDS: u32 = 10;
+const ASSUMED_STARTUP: Delay = Delay::exactly(10);
+/// For one in which no pod was seen to be deleted.
+const ASSUMED_SHUTDOWN: Delay = Delay::seconds(1, 5);
+
+/// How long the pods of each workload take to start, or to end.
+struct Times {
+    recorded: BTreeMap<WorkloadId, u32>,
+    /// For a workload that has no time of its own: the median of the others.
+    usual: Delay,
+}
+
+impl Times {
+    fn new(recording: &Recording, of_frame: fn(&Frame) -> &BTreeMap<WorkloadId, u32>, assumed: Delay) -> Self {
+        let recorded: BTreeMap<_, _> = recording.frames.iter().flat_map(|frame| of_frame(frame).clone()).collect();
+        let mut times: Vec<u32> = recorded.values().copied().collect();
+        times.sort_unstable();
+        let usual = times.get(times.len() / 2).map_or(assumed, |seconds| Delay::exactly((*seconds).into()));
+        Self { recorded, usual }
+    }
+
+    fn of(&self, workload: WorkloadId) -> Delay {
+        self.recorded.get(&workload).map_or(self.usual, |seconds| Delay::exactly((*seconds).into()))
+    }
+}
 
 pub(super) struct Workloads<'r> {
     /// Those that a node can have here. A volume may be tied to another, such as the name of a node that came later.
     node_labels: BTreeSet<(&'r str, &'r str)>,
-    startups: BTreeMap<WorkloadId, u32>,
-    usual_startup: u32,
+    startups: Times,
+    shutdowns: Times,
     /// The apps of the workloads that have not ended.
     names: BTreeMap<WorkloadId, Name>,
     /// The ReplicaSets that have ended in the recording, and keep a pod until their successor has a ready one.
@@ -31,16 +54,14 @@ pub(super) struct Workloads<'r> {
 
 impl<'r> Workloads<'r> {
     pub fn new(recording: &'r Recording) -> Self {
-        let startups: BTreeMap<_, _> = recording.frames.iter().flat_map(|frame| frame.startups.clone()).collect();
-        let mut times: Vec<u32> = startups.values().copied().collect();
-        times.sort_unstable();
-        let usual_startup = times.get(times.len() / 2).copied().unwrap_or(ASSUMED_STARTUP_SECONDS);
+        let startups = Times::new(recording, |frame| &frame.startups, ASSUMED_STARTUP);
+        let shutdowns = Times::new(recording, |frame| &frame.shutdowns, ASSUMED_SHUTDOWN);
         let templates = recording.frames.iter().flat_map(|frame| {
             let of_groups = frame.groups.iter().flat_map(|group| &group.template);
             of_groups.chain(frame.nodes.iter().map(|first| &first.node))
         });
         let node_labels = templates.flat_map(|template| template.labels.pairs()).collect();
-        Self { node_labels, startups, usual_startup, names: BTreeMap::new(), outgoing: BTreeSet::new() }
+        Self { node_labels, startups, shutdowns, names: BTreeMap::new(), outgoing: BTreeSet::new() }
     }
 
     pub fn apply(&mut self, world: &mut World, frame: &Frame, interner: &mut Interner) {
@@ -119,12 +140,10 @@ impl<'r> Workloads<'r> {
             && pins.is_empty()
             && pod.class.claims.iter().any(|used| used.owner.is_none());
         app.is_deployment = kind == Kind::ReplicaSet && !workload.cannot_surge;
-        if kind == Kind::Job {
-            // A pod that has done its work frees its room before the next one exists.
-            app.shutdown = Delay::NONE;
-        }
         app.survives_evictions = workload.survives_evictions;
-        app.startup = Delay::exactly(self.startups.get(&workload.id).copied().unwrap_or(self.usual_startup).into());
+        app.startup = self.startups.of(workload.id);
+        // A pod that has done its work frees its room before the next one exists.
+        app.shutdown = if kind == Kind::Job { Delay::NONE } else { self.shutdowns.of(workload.id) };
         app
     }
 }

@@ -15,7 +15,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::{Noted, remove_fields};
+use super::{Noted, remove_fields, shutdowns::Shutdowns};
 use crate::{
     Frame,
     format::{Workload, WorkloadId},
@@ -59,6 +59,7 @@ struct Tracked {
     /// As last written.
     replicas: u32,
     has_startup: bool,
+    has_shutdown: bool,
 }
 
 /// A pod as of the last sample.
@@ -82,6 +83,7 @@ pub(super) struct Census {
     draining: HashSet<Name>,
     /// Likewise those on which the scheduler was making room.
     preempting: HashSet<Name>,
+    shutdowns: Shutdowns,
 }
 
 impl Census {
@@ -116,6 +118,12 @@ impl Census {
         if is_first {
             self.place_first_pods(cluster, frame);
         }
+        for seen in gone.values() {
+            if let Some(workload) = self.workloads.get_mut(&seen.workload).filter(|workload| !workload.has_shutdown) {
+                workload.has_shutdown = self.shutdowns.follow(cluster, &seen.pod, seen.workload, frame.at);
+            }
+        }
+        self.shutdowns.write_finished(cluster, frame);
         let ended = self.count_ends(cluster, gone.values(), frame);
         self.write_replicas(self.wanted(cluster, live), &ended, frame);
 
@@ -150,7 +158,10 @@ impl Census {
         }
         frame.workloads.push(workload);
         self.ids.entry(identity).or_default().push(self.last_id);
-        self.workloads.insert(self.last_id, Tracked { shape, pins, labels, replicas: 0, has_startup: false });
+        self.workloads.insert(
+            self.last_id,
+            Tracked { shape, pins, labels, replicas: 0, has_startup: false, has_shutdown: false },
+        );
         Some(self.last_id)
     }
 

@@ -3,6 +3,7 @@
 mod census;
 mod machines;
 mod objects;
+mod shutdowns;
 
 use model::{Cloud, Cluster, decode::Decoded};
 use planner::GroupStatus;

@@ -196,3 +196,24 @@ fn a_group_with_nodes_cannot_change_its_machine_type() {
     };
     assert_eq!([check("a", "16"), check("a", "2"), check("a", "3900m"), check("b", "16")], [false, false, true, true]);
 }
+
+#[test]
+fn a_drain_lasts_as_long_as_the_recorded_pods_took_to_end() {
+    let bill = |seconds_to_end: u32| {
+        let mut live = Live::with_nodes(&["x", "y"]);
+        live.run(ReplicaSet, "web", "500m", &["x", "y", "x"]);
+        live.sample();
+        live.run(ReplicaSet, "web", "500m", &["x", "y"]);
+        let mut ending = pod(ReplicaSet, "web", 2, "500m", "x");
+        ending["metadata"]["deletionTimestamp"] = "2026-01-05T00:00:31Z".into();
+        live.put(Pod, ending.clone());
+        live.pass(seconds_to_end);
+        live.delete(Pod, ending);
+        assert_eq!(live.sample()["shutdowns"], json!({"1": seconds_to_end}));
+        live.pass(400 - seconds_to_end);
+        live.play().bill
+    };
+    // The node costs 0.001 a second.
+    let longer = bill(25) - bill(5);
+    assert!((0.015..0.025).contains(&longer), "{longer}");
+}

@@ -43,7 +43,7 @@ fn a_drain_is_no_change_of_the_workload() {
     tainted["spec"] = json!({"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]});
     live.put(Node, tainted);
     live.delete(Pod, pod(StatefulSet, "db", 1, "1", "y"));
-    assert_eq!(live.sample(), json!({"at": 1, "evictions": 1}));
+    assert_eq!(live.sample(), json!({"at": 1, "evictions": 1, "shutdowns": {"1": 0}}));
     assert_eq!(live.sample(), Value::Null);
 
     let mut successor = pod(StatefulSet, "db", 1, "1", "x");
