@@ -172,8 +172,9 @@ fn exceeds(one: &Resources, other: &Resources) -> bool {
 }
 
 fn asks_more(template: &PodClass, pod: &Pod) -> bool {
-    let tolerations = &pod.class.node_rules.tolerations;
-    let tolerates_more = template.node_rules.tolerations.iter().any(|own| !tolerations.contains(own));
+    let (wanted, present) = (&template.node_rules, &pod.class.node_rules);
+    let tolerates_more = wanted.tolerations.iter().any(|own| !present.tolerations.contains(own))
+        || wanted.numeric_tolerations.iter().any(|own| !present.numeric_tolerations.contains(own));
     // A bound DaemonSet pod does not keep its node rules.
     let has_rules = pod.policy.role == Role::Ordinary;
     needs_more(template, &pod.class) || has_rules && (tolerates_more || selects_more(template, &pod.class))

@@ -115,7 +115,11 @@ impl HeadroomSpec {
             value: (spec.operator == TolerationOperator::Equal).then(|| spec.value.clone()),
             effect: spec.effect,
         });
-        NodeRules { selector: Selector(equalities.collect()), terms: None, tolerations: tolerations.collect() }
+        NodeRules {
+            selector: Selector(equalities.collect()),
+            tolerations: tolerations.collect(),
+            ..NodeRules::default()
+        }
     }
 
     /// The node labels that its pods cannot do without.

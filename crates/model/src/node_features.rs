@@ -14,10 +14,13 @@ impl NodeFeatures {
     pub const RESTART_ALL_CONTAINERS: Self = Self(1);
     /// For a pod on the host's network that has `hostUsers: false`.
     pub const USER_NAMESPACES_ON_HOST_NETWORK: Self = Self(2);
+    /// For a container with a volume mount that has `bindMountOptions`.
+    pub const BIND_MOUNT_OPTIONS: Self = Self(4);
     const OTHER: Self = Self(128);
-    const NAMES: [(Self, &str); 2] = [
+    const NAMES: [(Self, &str); 3] = [
         (Self::RESTART_ALL_CONTAINERS, "RestartAllContainersOnContainerExits"),
         (Self::USER_NAMESPACES_ON_HOST_NETWORK, "UserNamespacesHostNetworkSupport"),
+        (Self::BIND_MOUNT_OPTIONS, "VolumeBindMountOptions"),
     ];
 
     pub fn is_empty(self) -> bool {

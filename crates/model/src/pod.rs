@@ -1,8 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Disk, Effect, Labels, Name, NodeTerm, ObjectKey, Requirement, Resources, Selector, Taint, Time, Toleration,
-    well_known,
+    Disk, Effect, Labels, Name, NodeTerm, NumericToleration, ObjectKey, Requirement, Resources, Selector, Taint, Time,
+    Toleration, well_known,
 };
 
 /// A pod that has not ended. What it shares with its siblings lives in `class` and `policy`.
@@ -102,11 +102,13 @@ pub struct NodeRules {
     /// Required node affinity: one term must match. `None` admits every node, an empty list none.
     pub terms: Option<Vec<NodeTerm>>,
     pub tolerations: Vec<Toleration>,
+    pub numeric_tolerations: Vec<NumericToleration>,
 }
 
 impl NodeRules {
     pub fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
         self.tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
+            || self.numeric_tolerations.iter().any(|toleration| toleration.tolerates(key, value, effect))
     }
 
     pub fn untolerated<'a>(&self, taints: &'a [Taint]) -> Option<&'a Taint> {

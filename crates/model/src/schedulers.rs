@@ -12,6 +12,8 @@ pub struct SchedulerProfile {
     /// It is empty for the profile that stands in where none is configured.
     pub name: Name,
     pub skipped: Vec<OptionalFilter>,
+    /// VolumeZone does not even look at the pod before the nodes, which is when it would miss a volume.
+    pub skips_zone_prefilter: bool,
     /// One of these must match, as well as the pod's own affinity.
     pub added_terms: Option<Vec<NodeTerm>>,
     pub ignored_resources: Vec<Name>,

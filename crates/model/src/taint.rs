@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -75,4 +76,27 @@ impl Toleration {
             && self.key.as_deref().is_none_or(|own| own == key)
             && self.value.as_deref().is_none_or(|own| own == value)
     }
+}
+
+/// A toleration with the operator `Gt` or `Lt`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NumericToleration {
+    pub key: Name,
+    /// Where a taint's value has to be, as seen from `bound`.
+    pub side: Ordering,
+    pub bound: i64,
+    pub effect: Option<Effect>,
+}
+
+impl NumericToleration {
+    pub fn tolerates(&self, key: &str, value: &str, effect: Effect) -> bool {
+        self.effect.is_none_or(|own| own == effect)
+            && *self.key == *key
+            && plain_integer(value).is_some_and(|value| value.cmp(&self.bound) == self.side)
+    }
+}
+
+/// Kubernetes takes no plus sign or leading zero for a number here.
+pub(crate) fn plain_integer(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }

@@ -124,6 +124,10 @@ pub enum Refusal {
     CsiDriverMissing {
         driver: Name,
     },
+    /// [`Self::VolumeMissing`], as a profile without VolumeZone finds it.
+    VolumeUnavailable {
+        claim: Name,
+    },
     /// The answer depends on a kind that the role may not read.
     Forbidden {
         kind: Kind,
@@ -178,6 +182,7 @@ impl Refusal {
             | EphemeralClaimNotOwned { .. }
             | ClaimUnbound { .. }
             | VolumeMissing { .. }
+            | VolumeUnavailable { .. }
             | VolumeAffinity { .. }
             | NoVolumeToBind { .. }
             | StorageFull { .. }
@@ -214,6 +219,7 @@ impl Refusal {
             AttachLimit { .. } => "node(s) exceed max volume count",
             ClaimUnbound { .. } => "pod has unbound immediate PersistentVolumeClaims",
             VolumeMissing { volume, .. } => &format!("persistentvolume {volume:?} not found"),
+            VolumeUnavailable { .. } => "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
             VolumeAffinity { .. } => "node(s) didn't match PersistentVolume's node affinity",
             NoVolumeToBind { .. } => "node(s) didn't find available persistent volumes to bind",
             StorageFull { .. } => "node(s) did not have enough free storage",

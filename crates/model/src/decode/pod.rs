@@ -158,10 +158,12 @@ impl WirePod {
     }
 
     fn features(&self) -> NodeFeatures {
-        let mut rules =
-            self.spec.containers.iter().chain(&self.spec.init_containers).flat_map(|it| &it.restart_policy_rules);
+        let containers = || self.spec.containers.iter().chain(&self.spec.init_containers);
         let mut features = NodeFeatures::default();
-        if rules.any(|rule| rule.action == "RestartAllContainers") {
+        if containers().any(|container| container.has_bind_mount_options()) {
+            features = features.with(NodeFeatures::BIND_MOUNT_OPTIONS);
+        }
+        if containers().flat_map(|it| &it.restart_policy_rules).any(|rule| rule.action == "RestartAllContainers") {
             features = features.with(NodeFeatures::RESTART_ALL_CONTAINERS);
         }
         if self.spec.host_network && self.spec.host_users == Some(false) {
@@ -177,6 +179,7 @@ impl WirePod {
             selector: equalities(&self.spec.node_selector, interner),
             terms: required.map(|selector| selector.terms(interner)),
             tolerations: self.spec.tolerations.iter().filter_map(|wire| wire.toleration(interner)).collect(),
+            numeric_tolerations: self.spec.tolerations.iter().filter_map(|wire| wire.numeric(interner)).collect(),
         }
     }
 

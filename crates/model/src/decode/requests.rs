@@ -20,6 +20,11 @@ wire! {
         restart_policy_rules: Vec<RestartRule>,
         resources: Requirements,
         ports: Vec<Port>,
+        #[serde(skip_serializing_if = "are_plain")]
+        volume_mounts: Vec<Mount>,
+    }
+    struct Mount {
+        bind_mount_options: Vec<String>,
     }
     struct RestartRule {
         action: String,
@@ -42,7 +47,15 @@ wire! {
     }
 }
 
+fn are_plain(mounts: &[Mount]) -> bool {
+    mounts.iter().all(|mount| mount.bind_mount_options.is_empty())
+}
+
 impl Container {
+    pub(super) fn has_bind_mount_options(&self) -> bool {
+        !are_plain(&self.volume_mounts)
+    }
+
     fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
     }

@@ -1,5 +1,7 @@
 //! Selectors, affinity, spread and tolerations.
 
+use std::cmp::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use super::meta::{TextMap, names, non_empty, wire};
@@ -201,7 +203,7 @@ impl WireSpread {
 }
 
 impl WireToleration {
-    /// `None` for an operator or effect that is not known here, which then tolerates nothing.
+    /// `None` unless the operator is `Equal` or `Exists`. An effect that is not known here tolerates nothing.
     pub(super) fn toleration(&self, interner: &mut Interner) -> Option<Toleration> {
         let value = match non_empty(&self.operator) {
             None | Some("Equal") => Some(interner.name(self.value.as_deref().unwrap_or_default())),
@@ -210,5 +212,17 @@ impl WireToleration {
         };
         let effect = non_empty(&self.effect).map(str::parse).transpose().ok()?;
         Some(Toleration { key: non_empty(&self.key).map(|key| interner.name(key)), value, effect })
+    }
+
+    /// `None` unless the operator is `Gt` or `Lt`.
+    pub(super) fn numeric(&self, interner: &mut Interner) -> Option<NumericToleration> {
+        let side = match self.operator.as_deref()? {
+            "Gt" => Ordering::Greater,
+            "Lt" => Ordering::Less,
+            _ => return None,
+        };
+        let bound = crate::taint::plain_integer(self.value.as_deref()?)?;
+        let effect = non_empty(&self.effect).map(str::parse).transpose().ok()?;
+        Some(NumericToleration { key: interner.name(non_empty(&self.key)?), side, bound, effect })
     }
 }

@@ -17,12 +17,14 @@ use crate::{
 const KIND: &str = "KubeSchedulerConfiguration";
 const VERSIONS: [&str; 3] =
     ["kubescheduler.config.k8s.io/v1", "kubescheduler.config.k8s.io/v1beta3", "kubescheduler.config.k8s.io/v1beta2"];
-/// These are applied even where a profile turns them off. The kubelet repeats the first three, and without the others
+/// These are applied even where a profile turns them off. The kubelet repeats the first four, and without the others
 /// a pod would get no volumes or devices.
-const INDISPENSABLE: [&str; 5] = ["NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeBinding", "DynamicResources"];
+const INDISPENSABLE: [&str; 6] =
+    ["NodeAffinity", "NodeDeclaredFeatures", "NodePorts", "NodeResourcesFit", "VolumeBinding", "DynamicResources"];
 /// The rest of the plugins that come with kube-scheduler.
 const OTHER_PLUGINS: &str = "AzureDiskLimits CinderLimits DefaultBinder DefaultPreemption EBSLimits GCEPDLimits \
-    GangScheduling ImageLocality NodeDeclaredFeatures NodeName NodeResourcesBalancedAllocation PrioritySort SchedulingGates";
+    GangScheduling ImageLocality NodeName NodeResourcesBalancedAllocation PodGroupPodsCount \
+    PrioritySort SchedulingGates TopologyPlacementGenerator";
 
 wire! {
     struct WireConfig {
@@ -46,6 +48,7 @@ wire! {
     }
     struct Plugins {
         multi_point: PluginSet,
+        pre_filter: PluginSet,
         filter: PluginSet,
         score: PluginSet,
     }
@@ -149,6 +152,7 @@ impl WireProfile {
         let mut profile = SchedulerProfile {
             name: interner.name(non_empty(&self.scheduler_name).unwrap_or(DEFAULT_SCHEDULER)),
             skipped: skipped.map(|(filter, _)| filter).collect(),
+            skips_zone_prefilter: !plugins.runs(&plugins.pre_filter, "VolumeZone"),
             scoring: Scoring {
                 fit_weight: plugins.weight("NodeResourcesFit", usual.fit_weight),
                 balance_weight: plugins.weight("NodeResourcesBalancedAllocation", usual.balance_weight),

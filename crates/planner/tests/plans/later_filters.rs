@@ -1,4 +1,4 @@
-//! What schedulers after Kubernetes 1.34 check. These cases follow their sources.
+//! What schedulers after Kubernetes 1.34 check.
 
 use model::Name;
 use planner::{NoScaleUp, Stay};
@@ -33,7 +33,12 @@ fn two_nodes(a: Value, b: Value, pod: Value) -> Scene {
 #[test]
 fn a_pod_moves_only_to_a_node_that_declares_what_it_needs() {
     let in_user_namespace = json!({"spec": {"hostNetwork": true, "hostUsers": false}});
-    for (feature, pod) in [(RESTART_ALL, restarting_all()), ("UserNamespacesHostNetworkSupport", in_user_namespace)] {
+    let mounts = json!([{"name": "plain"}, {"name": "data", "bindMountOptions": ["noexec"]}]);
+    for (feature, pod) in [
+        (RESTART_ALL, restarting_all()),
+        ("UserNamespacesHostNetworkSupport", in_user_namespace),
+        ("VolumeBindMountOptions", json!({"spec": {"initContainers": [{"volumeMounts": mounts}]}})),
+    ] {
         let goes =
             |a: &[&str], b: &[&str]| removed(&two_nodes(declaring(a), declaring(b), pod.clone()).plan()) == ["a"];
         assert!(goes(&[feature], &["Other", feature]));
@@ -93,4 +98,16 @@ fn a_pod_that_is_resized_as_a_whole_holds_its_largest_size() {
         scene.pods(1, "2", json!({}));
         assert_eq!(bought(&scene.plan()).len(), machines, "{wanted} {reason}");
     }
+}
+
+#[test]
+fn a_numeric_toleration_holds_only_beyond_its_bound() {
+    let goes = |operator: &str, value: &str| {
+        let tainted = json!({"spec": {"taints": [{"key": "sla", "value": value, "effect": "NoSchedule"}]}});
+        let pod = json!({"spec": {"tolerations": [{"key": "sla", "operator": operator, "value": "900"}]}});
+        removed(&two_nodes(json!({}), tainted, pod).plan()) == ["a"]
+    };
+    assert!(goes("Gt", "950") && goes("Lt", "99"));
+    assert!(!goes("Gt", "900") && !goes("Lt", "950"));
+    assert!(!goes("Gt", "0950") && !goes("Gt", "high"));
 }

@@ -74,7 +74,9 @@ fn particulars(refusal: &Refusal) -> (String, String) {
         ClaimUnbound { claim } => {
             (of_claim(claim), "bind the claim, or use a class with volumeBindingMode: WaitForFirstConsumer".into())
         }
-        VolumeMissing { claim, .. } => (of_claim(claim), "restore the claim's volume".into()),
+        VolumeMissing { claim, .. } | VolumeUnavailable { claim } => {
+            (of_claim(claim), "restore the claim's volume".into())
+        }
         VolumeAffinity { claim } | VolumeZone { claim } => {
             (of_claim(claim), "add a group where the claim's volume is, with the labels that it asks for".into())
         }

@@ -50,6 +50,8 @@ pub(crate) struct Volumes<'a> {
 #[derive(Default)]
 pub(crate) struct Needs<'a> {
     bound: Vec<Bound<'a>>,
+    /// The first claim whose volume is missing, if that shows only on each node. `bound` ends before it.
+    without_volume: Option<&'a Name>,
     /// Those that have a selected node, and then the smallest first.
     waiting: Vec<Waiting<'a>>,
     single_pod: Vec<ClaimKey<'a>>,
@@ -161,7 +163,9 @@ impl<'a> Simulator<'a> {
             let waits = cluster.storage_classes.get(&claim.storage.class).filter(|class| class.waits_for_consumer);
             match (&claim.volume, waits) {
                 (Some(volume), _) if claim.bound => match cluster.volumes.get(volume) {
+                    _ if needs.without_volume.is_some() => {}
                     Some(volume) => needs.bound.push(Bound { claim: &key.name, volume }),
+                    None if cluster.scheduler_of(pod).skips_zone_prefilter => needs.without_volume = Some(&key.name),
                     None => {
                         missing.get_or_insert(Refusal::VolumeMissing { claim: name(), volume: volume.clone() });
                     }
@@ -187,6 +191,7 @@ impl<'a> Simulator<'a> {
             needs.bound.iter().find(|bound| !is_within(bound.volume, node)).map(|bound| bound.claim.clone())
         };
         (first_outside(reaches).map(|claim| Refusal::VolumeAffinity { claim }))
+            .or_else(|| needs.without_volume.map(|claim| Refusal::VolumeUnavailable { claim: claim.clone() }))
             .or_else(|| self.bind(needs, node, id).err())
             .or_else(|| first_outside(in_zone).filter(|_| minds_zones).map(|claim| Refusal::VolumeZone { claim }))
     }

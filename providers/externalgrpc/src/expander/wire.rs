@@ -99,6 +99,12 @@ fn pod(pod: &model::Pod) -> Pod {
         value: toleration.value.as_deref().unwrap_or_default().to_owned(),
         effect: toleration.effect.map(|effect| format!("{effect:?}")).unwrap_or_default(),
     });
+    let tolerations = tolerations.chain(rules.numeric_tolerations.iter().map(|toleration| Toleration {
+        key: toleration.key.to_string(),
+        operator: if toleration.side.is_gt() { "Gt" } else { "Lt" }.to_owned(),
+        value: toleration.bound.to_string(),
+        effect: toleration.effect.map(|effect| format!("{effect:?}")).unwrap_or_default(),
+    }));
     let mut requests = quantities(&pod.class.requests);
     requests.remove(model::well_known::PODS);
     Pod {

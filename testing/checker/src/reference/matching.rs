@@ -36,11 +36,18 @@ pub(crate) fn selects_node(rules: &NodeRules, node: &Node) -> bool {
 }
 
 pub(super) fn tolerates_taint(rules: &NodeRules, taint: &Taint) -> bool {
-    rules.tolerations.iter().any(|toleration| {
-        [None, Some(&taint.key)].contains(&toleration.key.as_ref())
-            && [None, Some(&taint.value)].contains(&toleration.value.as_ref())
+    let number = taint.value.parse::<i64>().ok().filter(|number| *taint.value == number.to_string());
+    let by_number = rules.numeric_tolerations.iter().any(|toleration| {
+        toleration.key == taint.key
+            && number.is_some_and(|number| number.cmp(&toleration.bound) == toleration.side)
             && [None, Some(taint.effect)].contains(&toleration.effect)
-    })
+    });
+    by_number
+        || rules.tolerations.iter().any(|toleration| {
+            [None, Some(&taint.key)].contains(&toleration.key.as_ref())
+                && [None, Some(&taint.value)].contains(&toleration.value.as_ref())
+                && [None, Some(taint.effect)].contains(&toleration.effect)
+        })
 }
 
 pub(crate) fn tolerates_node(rules: &NodeRules, node: &Node) -> bool {

@@ -45,7 +45,7 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
     let scheduler = cluster.scheduler_of(pod);
     let filters: [(&str, &dyn Fn() -> bool); 16] = [
         ("NodeAffinity", &|| !names_conflict(rules)),
-        ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class)),
+        ("VolumeBinding", &|| volumes::claims_are_usable(cluster, class, scheduler)),
         ("DynamicResources", &|| claims::are_usable(cluster, pod)),
         ("NodeUnschedulable", &|| {
             !node.unschedulable || tolerates_taint(rules, &Taint::new(UNSCHEDULABLE_TAINT, "", Effect::NoSchedule))

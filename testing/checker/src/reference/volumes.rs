@@ -24,7 +24,7 @@ fn volume_of<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a Volume> {
     cluster.volumes.get(claim.volume.as_ref()?).map(|volume| &**volume)
 }
 
-pub(super) fn claims_are_usable(cluster: &Cluster, class: &PodClass) -> bool {
+pub(super) fn claims_are_usable(cluster: &Cluster, class: &PodClass, scheduler: &model::SchedulerProfile) -> bool {
     class.claims.iter().all(|used| {
         let Some(claim) = cluster.claims.get(&key_of(class, used)) else { return false };
         let waits = &*claim.uid == FRESH
@@ -32,7 +32,11 @@ pub(super) fn claims_are_usable(cluster: &Cluster, class: &PodClass) -> bool {
         !claim.lost
             && !claim.deleting
             && (used.owner.is_none() || used.owner == claim.owner_uid)
-            && if claim.bound { volume_of(cluster, claim).is_some() } else { waits && claim.volume.is_none() }
+            && if claim.bound {
+                volume_of(cluster, claim).is_some() || scheduler.skips_zone_prefilter
+            } else {
+                waits && claim.volume.is_none()
+            }
     })
 }
 
@@ -98,7 +102,7 @@ fn reaches(volume: &Volume, node: &Node) -> bool {
 }
 
 pub(super) fn reaches_bound(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {
-    claims(cluster, class).filter_map(|(_, claim)| volume_of(cluster, claim)).all(|volume| reaches(volume, node))
+    claims(cluster, class).all(|(_, claim)| volume_of(cluster, claim).map_or(!claim.bound, |it| reaches(it, node)))
 }
 
 pub(super) fn in_zones(cluster: &Cluster, class: &PodClass, node: &Node) -> bool {

@@ -49,7 +49,7 @@ async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> RuleTally {
         check(scheduler, &format!("devices-{seed}"), objects, |cluster, verdict| {
             // A no counts only if it is for want of devices.
             let counts = verdict.refusal.as_ref().is_none_or(|refusal| refusal.filter() == "DynamicResources");
-            tally.add(verdict, rules_of(cluster, verdict).map(|(rule, applies)| (rule, counts && applies)));
+            tally.add(verdict, rules_of(cluster, verdict).into_iter().map(|(rule, applies)| (rule, counts && applies)));
         })
         .await;
     }
@@ -57,7 +57,7 @@ async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> RuleTally {
     tally
 }
 
-fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'static str, bool); 15] {
+fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> Vec<(&'static str, bool)> {
     let is_named = |key: &ObjectKey| pod.class.resource_claims.contains(&ResourceClaimUse::Named(key.name.clone()));
     let is_own = |claim: &ResourceClaim| claim.made_for.as_ref().is_some_and(|it| it.pod_uid == pod.uid);
     let claims = || cluster.resource_claims.iter().filter(|(key, claim)| is_named(key) || is_own(claim));
@@ -70,23 +70,31 @@ fn rules_of(cluster: &Cluster, Verdict { pod, node, .. }: &Verdict) -> [(&'stati
         requests().next().is_some() && slices(Some(&node.name)).iter().flat_map(|it| &it.devices).any(|it| holds(&it.0))
     };
     let is_served = |name: &Name| cluster.device_classes.values().any(|it| it.extended_resource.as_ref() == Some(name));
-    [
+    let is_constrained =
+        |is_distinct| specs().flat_map(|spec| &spec.constraints).any(|it| it.is_distinct == is_distinct);
+    let mut rules = vec![
         ("Selectors", asks(|one| !one.selectors.is_empty())),
         ("A count above one", asks(|one| one.count > Some(1))),
         ("All devices", asks(|one| one.count.is_none())),
         ("Several claims", specs().count() > 1),
         ("Prioritized lists", requests().any(|request| request.alternatives.len() > 1)),
         ("Admin access", asks(|one| one.admin_access)),
-        ("`matchAttribute`", specs().any(|spec| !spec.constraints.is_empty())),
+        ("`matchAttribute`", is_constrained(false)),
         ("A claim that is allocated", claims().any(|(_, claim)| claim.allocation.is_some())),
         ("Devices that several nodes reach", asks(|one| &*one.class != "gpu") && !slices(None).is_empty()),
         ("An outdated slice", meets(|device| &*device.name == "d9")),
         ("Partitions", meets(|device| !device.consumes.is_empty())),
         ("Consumable capacity", meets(|device| device.is_shareable) && asks(|one| !one.capacity.is_empty())),
         ("Device taints", meets(|device| !device.taints.is_empty())),
-        ("DeviceTaintRules", meets(|_| true) && !cluster.device_taint_rules.is_empty()),
         ("Extended resources", pod.class.requests.iter().any(|(it, _)| is_served(it) && node.allocatable.get(it) == 0)),
-    ]
+    ];
+    if kubernetes_minor() >= 36 {
+        let has_both = specs().next().is_some() && pod.class.requests.iter().any(|(it, _)| is_served(it));
+        rules.extend([("`distinctAttribute`", is_constrained(true)), ("Claims beside an extended resource", has_both)]);
+    } else {
+        rules.push(("DeviceTaintRules", meets(|_| true) && !cluster.device_taint_rules.is_empty()));
+    }
+    rules
 }
 
 /// `a` and `c` are the attributes and the capacities of the driver's domain.

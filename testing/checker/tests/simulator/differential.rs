@@ -2,23 +2,25 @@
 
 use std::{fs, ops::Range, path::Path};
 
-use model::Cluster;
+use model::{Cluster, Pod, Taint};
 use serde_json::Value;
+use simulator::Refusal;
+use testbed::kubernetes_minor;
 
 use crate::{
     answers::{Disagreement, Scenario, Verdict},
     cluster_of,
-    generate::{self, PROBE, SCHEDULER_CONFIG, SEEDS_FOR_ALL_THEMES},
+    generate::{self, PROBE, RESIZED_AS_A_WHOLE, SCHEDULER_CONFIG, SEEDS_FOR_ALL_THEMES},
     scheduler::Scheduler,
     shrink::shrink,
-    tally::Tally,
+    tally::{RuleTally, Tally},
 };
 
 const SCENARIOS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/simulator/scenarios");
 
 #[tokio::test]
 async fn agrees_on_a_few_clusters() {
-    let tally = agrees_on(0..SEEDS_FOR_ALL_THEMES).await;
+    let (tally, _) = agrees_on(0..SEEDS_FOR_ALL_THEMES).await;
     assert!(tally.verdicts >= 1000);
 }
 
@@ -26,9 +28,13 @@ async fn agrees_on_a_few_clusters() {
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters() {
     let seeds = crate::seeds(15 * SEEDS_FOR_ALL_THEMES);
-    let tally = agrees_on(seeds.clone()).await;
+    let (tally, later) = agrees_on(seeds.clone()).await;
     assert!(tally.verdicts >= 150 * seeds.count());
     assert!(tally.has_both_answers_for_all());
+    if kubernetes_minor() >= 36 {
+        println!("{later}");
+        assert!(later.has_both_answers_for_all());
+    }
 }
 
 #[test]
@@ -44,19 +50,52 @@ fn agrees_on_the_saved_scenarios() {
     }
 }
 
-async fn agrees_on(seeds: Range<u64>) -> Tally {
+async fn agrees_on(seeds: Range<u64>) -> (Tally, RuleTally) {
     let scheduler = Scheduler::start().await;
-    let mut tally = Tally::default();
+    let (mut tally, mut later) = (Tally::default(), RuleTally::default());
     for seed in seeds {
         let objects = generate::cluster(seed, 4 + seed as usize % 7, 30);
-        check(&scheduler, &format!("seed-{seed}"), objects, |cluster, verdict| tally.add(cluster, verdict)).await;
+        check(&scheduler, &format!("seed-{seed}"), objects, |cluster, verdict| {
+            tally.add(cluster, verdict);
+            later.add(verdict, later_rules_of(cluster, verdict));
+        })
+        .await;
     }
     println!("{tally}");
-    tally
+    (tally, later)
+}
+
+/// The rules that came after Kubernetes 1.34, each with whether it played a part.
+fn later_rules_of(cluster: &Cluster, Verdict { pod, node, refusal }: &Verdict) -> [(&'static str, bool); 4] {
+    let is_decided_by = |filter| refusal.as_ref().is_none_or(|refusal| refusal.filter() == filter);
+    let is_compared = |taint: &Taint| {
+        let mut numeric = pod.class.node_rules.numeric_tolerations.iter();
+        taint.is_hard() && taint.value.parse::<i64>().is_ok() && numeric.any(|it| it.key == taint.key)
+    };
+    let needs_driver = match refusal {
+        None => !pod.class.claims.is_empty() && cluster.csi_drivers.values().any(|it| it.is_required_on_node),
+        Some(refusal) => matches!(refusal, Refusal::CsiDriverMissing { .. }),
+    };
+    let is_resized = |other: &Pod| other.class.labels.get(RESIZED_AS_A_WHOLE).is_some();
+    [
+        ("NodeDeclaredFeatures", !pod.class.features.is_empty() && is_decided_by("NodeDeclaredFeatures")),
+        ("`Gt` and `Lt` tolerations", node.taints.iter().any(is_compared) && is_decided_by("TaintToleration")),
+        ("`preventPodSchedulingIfMissing`", needs_driver),
+        (
+            "A pod that is resized as a whole",
+            cluster.pods_on(&node.name).iter().any(is_resized) && is_decided_by("NodeResourcesFit"),
+        ),
+    ]
 }
 
 /// Shows each verdict to `count`. A disagreement is shrunk and saved under `name`, and fails the test.
-pub async fn check(scheduler: &Scheduler, name: &str, objects: Vec<Value>, mut count: impl FnMut(&Cluster, &Verdict)) {
+pub async fn check(
+    scheduler: &Scheduler,
+    name: &str,
+    mut objects: Vec<Value>,
+    mut count: impl FnMut(&Cluster, &Verdict),
+) {
+    generate::make_sizes_distinct(&mut objects);
     let (scenario, stored) = scheduler.ask(objects).await.unwrap();
     if let Some(disagreement) = disagreement(&scenario, &stored) {
         let file = Path::new(SCENARIOS).join(format!("{name}.json"));

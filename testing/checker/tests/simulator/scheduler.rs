@@ -17,6 +17,10 @@ use crate::{
     generate::{Features, PROBE, SCHEDULER_CONFIG, namespaces},
 };
 
+/// What 1.36 has, but off.
+const LATER_GATES: [&str; 3] =
+    ["TaintTolerationComparisonOperators", "UserNamespacesHostNetworkSupport", "VolumeLimitScaling"];
+
 pub struct Scheduler {
     plane: ControlPlane,
     flags: Vec<String>,
@@ -37,12 +41,16 @@ fn gates(features: Features) -> Vec<String> {
         ("DRAConsumableCapacity", Features::Capacity),
     ];
     let wanted = gates.into_iter().filter(|(_, part)| [*part, Features::All].contains(&features));
-    wanted.map(|(gate, _)| format!("--feature-gates={gate}=true")).collect()
+    let mut wanted: Vec<&str> = wanted.map(|(gate, _)| gate).collect();
+    if kubernetes_minor() >= 36 {
+        wanted.extend(LATER_GATES);
+    }
+    wanted.into_iter().map(|gate| format!("--feature-gates={gate}=true")).collect()
 }
 
 impl Scheduler {
     pub async fn start() -> Self {
-        Self::start_with(Vec::new()).await
+        Self::start_with(gates(Features::Default)).await
     }
 
     /// Its API server stores every field of dynamic resource allocation.
@@ -67,7 +75,7 @@ impl Scheduler {
         }
         let allows_admin_access = json!({"metadata": {"labels": {"resource.kubernetes.io/admin-access": "true"}}});
         assert_eq!(plane.call("PATCH", "/api/v1/namespaces/default", Some(&allows_admin_access)).await.0, 200);
-        Self { plane, flags: Vec::new(), extender_url: url }
+        Self { plane, flags: gates(Features::Default), extender_url: url }
     }
 
     /// `own` is the cluster's configuration, if it has one.

@@ -199,7 +199,9 @@ impl Evidence<'_> {
         let on_nodes = self.nodes.iter().flat_map(|node| inventory.cluster.pods_on(&node.name));
         let mut ordinary = on_nodes.chain(inventory.cluster.unbound_pods.values()).filter(|pod| is_ordinary(pod));
         ordinary.any(|pod| {
-            pod.class.node_rules.tolerations.iter().any(|toleration| toleration.key.as_ref() == Some(&taint.key))
+            let rules = &pod.class.node_rules;
+            rules.tolerations.iter().any(|toleration| toleration.key.as_ref() == Some(&taint.key))
+                || rules.numeric_tolerations.iter().any(|toleration| toleration.key == taint.key)
         })
     }
 }

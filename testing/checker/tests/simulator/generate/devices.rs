@@ -4,7 +4,7 @@ use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{cluster_wide, merged, namespaced};
 
-use super::{Generator, ZONES, tidy};
+use super::{Generator, ZONES, is_at_least, tidy};
 
 const API: &str = "resource.k8s.io/v1";
 const GPU: &str = "gpu.example.com";
@@ -22,16 +22,16 @@ const SELECTORS: [&str; 6] = [
     "!has(device.attributes['example.com'].numa)",
 ];
 
-/// Which parts of dynamic resource allocation a cluster uses, beside those that Kubernetes 1.34 has on. Faults of its
-/// scheduler keep them apart.
+/// Which parts of dynamic resource allocation a cluster uses, beside those that Kubernetes 1.34 has on. Faults of the
+/// schedulers keep them apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Features {
     Default,
-    /// No pod has both claims and an extended resource: the scheduler may refuse it a node that lists the resource.
+    /// Before 1.36 no pod has both claims and an extended resource: it may be refused a node that lists the resource.
     TaintsAndExtendedResources,
     /// There are no constraints: a partition that one turns down goes on drawing its counters.
     Partitions,
-    /// Each slice and each request is for one device: the scheduler looks capacities up by the wrong index, and panics.
+    /// Before 1.36 each slice and each request is for one device: capacities are looked up by the wrong index.
     Capacity,
     /// For the reference alone.
     All,
@@ -47,6 +47,8 @@ struct Free {
 pub(super) struct Devices<'g> {
     generator: &'g mut Generator,
     features: Features,
+    /// Then no request is for all devices, which would be an error and not a verdict.
+    has_incomplete_pools: bool,
     free: Vec<Free>,
     specs: Vec<Value>,
 }
@@ -62,7 +64,8 @@ fn only(node: &str) -> Value {
 impl<'g> Devices<'g> {
     /// Gives devices to the generator's nodes, and claims to its pods.
     pub(super) fn add_to(generator: &'g mut Generator, features: Features) {
-        let mut devices = Self { generator, features, free: Vec::new(), specs: Vec::new() };
+        let has_incomplete_pools = is_at_least(36) && generator.chance(25);
+        let mut devices = Self { generator, features, has_incomplete_pools, free: Vec::new(), specs: Vec::new() };
         let mut objects = std::mem::take(&mut devices.generator.objects);
         devices.add_classes();
         objects.iter_mut().filter(|object| object["kind"] == "Node").for_each(|node| devices.equip(node));
@@ -76,7 +79,17 @@ impl<'g> Devices<'g> {
     }
 
     fn with(&mut self, features: Features, percent: u8) -> bool {
-        [features, Features::All].contains(&self.features) && self.generator.chance(percent)
+        let mixes = features == Features::Capacity && self.features != Features::Default && is_at_least(36);
+        (mixes || [features, Features::All].contains(&self.features)) && self.generator.chance(percent)
+    }
+
+    /// Whether what the scheduler of 1.34 gets wrong may be drawn.
+    fn is_mended(&self) -> bool {
+        self.features == Features::All || is_at_least(36)
+    }
+
+    fn keeps_to_one_device(&self) -> bool {
+        self.features == Features::Capacity && !self.is_mended()
     }
 
     fn add(&mut self, object: Value) {
@@ -90,7 +103,8 @@ impl<'g> Devices<'g> {
         for (name, spec) in [("gpu", of_gpus), ("nic", of_nics), ("any", json!({}))] {
             self.add(cluster_wide(API, "DeviceClass", name, json!({"spec": spec})));
         }
-        if self.with(Features::TaintsAndExtendedResources, 40) {
+        // With DeviceTaintRules turned on, the scheduler of 1.36.2 panics at the first.
+        if !is_at_least(36) && self.with(Features::TaintsAndExtendedResources, 40) {
             let selector = json!({
                 "driver": self.generator.maybe(70, &[GPU, NIC]),
                 "pool": self.generator.maybe(50, &["n0", "n1"]),
@@ -164,14 +178,23 @@ impl<'g> Devices<'g> {
         for gpu in &gpus[..if counters.is_null() { count } else { 1 }] {
             self.note_free(Some(&name), GPU, &name, gpu);
         }
-        let per_slice = match self.features {
-            Features::Capacity => 1,
-            _ if counters.is_null() => self.generator.pick(&[2, 4]),
-            _ => count,
+        let per_slice = if self.keeps_to_one_device() {
+            1
+        } else if counters.is_null() || is_at_least(35) {
+            self.generator.pick(&[2, 4])
+        } else {
+            count
         };
-        for (number, devices) in gpus.chunks(per_slice).enumerate() {
-            let spec = json!({"nodeName": name, "devices": devices, "sharedCounters": counters});
-            self.add_slice(&format!("{name}-gpu-{number}"), GPU, pool(2, count.div_ceil(per_slice)), spec);
+        let mut slices: Vec<Value> = gpus.chunks(per_slice).map(|devices| json!({"devices": devices})).collect();
+        if !counters.is_null() && is_at_least(35) {
+            slices.push(json!({"sharedCounters": counters}));
+        } else if !counters.is_null() {
+            slices[0]["sharedCounters"] = counters;
+        }
+        let missing = usize::from(self.has_incomplete_pools && self.generator.chance(30));
+        for (number, slice) in slices.iter().enumerate() {
+            let spec = merged(slice.clone(), json!({"nodeName": name}));
+            self.add_slice(&format!("{name}-gpu-{number}"), GPU, pool(2, slices.len() + missing), spec);
         }
         if count > 0 && self.generator.chance(20) {
             let outdated = json!({"nodeName": name, "devices": [self.device(8), self.device(9)]});
@@ -195,7 +218,7 @@ impl<'g> Devices<'g> {
         let in_zone = json!({"nodeSelector": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}});
         let reaches = [json!({"allNodes": true}), in_zone.clone(), in_zone, json!({"nodeName": "n0"})];
         let mut devices = vec![self.device(0), self.device(1)];
-        devices.truncate(if self.features == Features::Capacity { 1 } else { 2 });
+        devices.truncate(if self.keeps_to_one_device() { 1 } else { 2 });
         self.note_free(None, NIC, "fabric", &devices[0]);
         let mut spec = self.generator.pick(&reaches[..3]);
         if self.with(Features::Partitions, 50) {
@@ -211,7 +234,7 @@ impl<'g> Devices<'g> {
         let class =
             if self.generator.chance(2) { "absent" } else { self.generator.pick(&["gpu", "gpu", "gpu", "nic", "any"]) };
         let mut one = json!({"deviceClassName": class, "selectors": self.generator.maybe(40, &SELECTORS.map(cel))});
-        if !is_single && self.features != Features::Capacity {
+        if !is_single && !self.keeps_to_one_device() {
             one["count"] = self.generator.maybe(45, &[1, 2, 2, 3]);
         }
         if self.with(Features::TaintsAndExtendedResources, 35) {
@@ -229,11 +252,11 @@ impl<'g> Devices<'g> {
         tidy(one)
     }
 
-    /// A constraint that a request for all devices breaks is an error, not a verdict, so that is left out. Only the
-    /// reference is asked about distinct attributes: Kubernetes 1.34 compares their addresses, which always differ.
+    /// A constraint that a request for all devices breaks is an error, not a verdict, so that is left out. Distinct
+    /// attributes are for single devices, since 1.36 remembers one of each request. 1.34 compares their addresses.
     fn spec(&mut self) -> Value {
         let is_constrained = self.features != Features::Partitions && self.generator.chance(35);
-        let is_distinct = is_constrained && self.with(Features::All, 35);
+        let is_distinct = is_constrained && self.is_mended() && self.generator.chance(35);
         let count = if is_constrained { 2 } else { self.generator.pick(&[1, 1, 2]) };
         let (mut requests, mut names) = (Vec::new(), Vec::new());
         for name in &["a", "b"][..count] {
@@ -245,7 +268,8 @@ impl<'g> Devices<'g> {
                 requests.push(json!({"name": name, "firstAvailable": [merged(exactly, json!({"name": "x"})), second]}));
                 continue;
             }
-            if !is_constrained && self.features != Features::Capacity && self.generator.chance(20) {
+            let may_want_all = !is_constrained && !self.keeps_to_one_device() && !self.has_incomplete_pools;
+            if may_want_all && self.generator.chance(20) {
                 exactly = merged(exactly, json!({"allocationMode": "All", "count": null}));
             }
             exactly["adminAccess"] = self.generator.maybe(12, &[true]);
@@ -301,7 +325,7 @@ impl<'g> Devices<'g> {
         let (mut entries, mut statuses) = (Vec::new(), Vec::new());
         if node.is_none() && self.with(Features::TaintsAndExtendedResources, 20) {
             pod["spec"]["containers"][0]["resources"]["limits"][EXTENDED] = self.generator.pick(&["1", "2"]).into();
-            if self.features != Features::All {
+            if !self.is_mended() {
                 return;
             }
         }

@@ -12,6 +12,7 @@ mod storage;
 pub use devices::Features;
 use model::well_known::*;
 use serde_json::{Value, json};
+pub use storage::make_sizes_distinct;
 use testbed::{
     kubernetes_minor,
     objects::{cluster_wide, merged, node},
@@ -21,7 +22,12 @@ use testbed::{
 pub const PROBE: &str = "probe-";
 /// One object of a cluster may have this kind. It is not stored, but given to the scheduler.
 pub const SCHEDULER_CONFIG: &str = "KubeSchedulerConfiguration";
+/// A label of the pods whose own size in their status differs from their spec. The model keeps only the outcome.
+pub const RESIZED_AS_A_WHOLE: &str = "resized-as-a-whole";
 const ZONES: [&str; 3] = ["a", "b", "c"];
+/// Pods can need the last two.
+const DECLARED_FEATURES: [&str; 3] =
+    ["ExtendWebSocketsToKubelet", "RestartAllContainersOnContainerExits", "UserNamespacesHostNetworkSupport"];
 const NAMESPACES: [&str; 3] = ["default", "red", "blue"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -171,7 +177,8 @@ impl Generator {
         if self.themed(Theme::Taints, 60) {
             for key in self.some_of(&["dedicated", "spot"]) {
                 let effect = self.pick(&["NoSchedule", "NoExecute", "PreferNoSchedule"]);
-                taints.push(json!({"key": key, "value": self.pick(&["", "x", "y"]), "effect": effect}));
+                let values = if is_at_least(36) { &["", "x", "y", "5", "7", "07"][..] } else { &["", "x", "y"] };
+                taints.push(json!({"key": key, "value": self.pick(values), "effect": effect}));
             }
         }
         let fields = json!({
@@ -181,6 +188,9 @@ impl Generator {
         });
         let mut node = merged(node(name, "", "0", "0"), fields);
         node["status"]["capacity"] = node["status"]["allocatable"].clone();
+        if self.has(Theme::Ports) && is_at_least(36) {
+            node["status"]["declaredFeatures"] = self.some_of(&DECLARED_FEATURES).into();
+        }
         self.objects.push(node);
     }
 }

@@ -4,7 +4,7 @@ use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{merged, namespaced};
 
-use super::{Generator, NAMESPACES, Theme, is_at_least, tidy};
+use super::{Generator, NAMESPACES, RESIZED_AS_A_WHOLE, Theme, is_at_least, tidy};
 
 impl Generator {
     pub(super) fn add_bound_pod(&mut self, name: &str) {
@@ -15,6 +15,9 @@ impl Generator {
         }
         if self.themed(Theme::Resources, 50) && pod["spec"]["resources"]["limits"].is_null() && is_at_least(34) {
             pod["status"] = self.resize(&pod["spec"]);
+            if pod["status"]["resources"].is_object() {
+                pod["metadata"]["labels"][RESIZED_AS_A_WHOLE] = "true".into();
+            }
         } else if self.chance(5) {
             pod["status"] = json!({"phase": self.pick(&["Succeeded", "Failed"])});
         }
@@ -73,7 +76,21 @@ impl Generator {
         if self.themed(Theme::Ports, 80) {
             self.open_port(&mut spec);
         }
+        if is_at_least(36) && self.themed(Theme::Ports, 40) {
+            self.need_features(&mut spec);
+        }
         tidy(spec)
+    }
+
+    fn need_features(&mut self, spec: &mut Value) {
+        spec["hostUsers"] = self.maybe(70, &[false, false, true]);
+        let action = self.pick(&["Restart", "RestartAllContainers"]);
+        let list = if spec["initContainers"].is_array() { "initContainers" } else { "containers" };
+        let container = &mut spec[list][0];
+        container["restartPolicyRules"] = json!([{"action": action, "exitCodes": {"operator": "In", "values": [1]}}]);
+        if container["restartPolicy"].is_null() {
+            container["restartPolicy"] = "Never".into();
+        }
     }
 
     fn container(&mut self, name: &str) -> Value {
@@ -123,6 +140,11 @@ impl Generator {
         let (main, init) = (statuses("containers"), statuses("initContainers"));
         let pending = |reason| json!([{"type": "PodResizePending", "status": "True", "reason": reason}]);
         let conditions = self.maybe(70, &[pending("Infeasible"), pending("Deferred")]);
-        tidy(json!({"containerStatuses": main, "initContainerStatuses": init, "conditions": conditions}))
+        let mut status = json!({"containerStatuses": main, "initContainerStatuses": init, "conditions": conditions});
+        if is_at_least(36) && spec["resources"].is_object() {
+            status["resources"] = json!({"requests": self.amounts()});
+            status["allocatedResources"] = self.amounts();
+        }
+        tidy(status)
     }
 }

@@ -92,6 +92,7 @@ impl Generator {
             OptionalFilter::ALL.into_iter().map(|(_, name)| name).filter(|_| self.chance(35)).collect();
         // Without DefaultPreemption a nominated pod that is turned down would lose its nomination.
         let on = FILTERS.into_iter().filter(|name| !off.contains(name));
+        let on = on.chain(super::is_at_least(36).then_some("NodeDeclaredFeatures"));
         match self.rng.u8(..4) {
             0 => json!({"multiPoint": {"disabled": listed(off)}}),
             1 => json!({"filter": {"disabled": listed(off)}}),

@@ -25,6 +25,14 @@ impl Generator {
     }
 
     fn toleration(&mut self) -> Value {
+        if is_at_least(36) && self.chance(30) {
+            return json!({
+                "key": self.pick(&["dedicated", "spot"]),
+                "operator": self.pick(&["Gt", "Lt"]),
+                "value": self.pick(&["-1", "5", "6", "7"]),
+                "effect": self.maybe(30, &["NoSchedule", "NoExecute"]),
+            });
+        }
         let key = self.maybe(88, &["dedicated", "dedicated", "spot", "spot", UNSCHEDULABLE_TAINT]);
         let operator = if key.is_null() { "Exists".into() } else { self.maybe(70, &["Exists", "Equal"]) };
         let value = self.maybe(if operator == "Exists" { 0 } else { 70 }, &["x", "y"]);

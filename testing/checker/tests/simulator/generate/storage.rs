@@ -99,7 +99,12 @@ impl Generator {
             self.objects.push(cluster_wide(STORAGE, "StorageClass", name, fields));
         }
         for (name, reports) in [(PLAIN, false), (TRACKED, self.has(Theme::WaitingClaims))] {
-            self.objects.push(cluster_wide(STORAGE, "CSIDriver", name, json!({"spec": {"storageCapacity": reports}})));
+            let mut spec = json!({"storageCapacity": reports});
+            // Of two drivers that a node lacks, the scheduler names either.
+            if is_at_least(36) && name == PLAIN && self.themed(Theme::AttachLimits, 60) {
+                spec["preventPodSchedulingIfMissing"] = true.into();
+            }
+            self.objects.push(cluster_wide(STORAGE, "CSIDriver", name, json!({"spec": spec})));
         }
     }
 
@@ -217,6 +222,21 @@ impl Generator {
             let spec = json!({"attacher": self.pick(&[PLAIN, PLAIN, TRACKED]), "nodeName": node, "source": source});
             self.objects.push(cluster_wide(STORAGE, "VolumeAttachment", node, json!({"spec": spec})));
         }
+    }
+}
+
+/// Of free volumes that have the same size the scheduler takes any, and what that leaves for a pod's next claim is luck.
+pub fn make_sizes_distinct(objects: &mut [Value]) {
+    let mut sizes = std::collections::BTreeSet::new();
+    let is_free = |object: &&mut Value| object["kind"] == "PersistentVolume" && object["status"].is_object();
+    for volume in objects.iter_mut().filter(is_free) {
+        let size = &mut volume["spec"]["capacity"]["storage"];
+        let Some(gib) = SIZES.iter().position(|known| size == known) else { continue };
+        let mut bytes = (gib as u64 + 1) << 30;
+        while !sizes.insert(bytes) {
+            bytes += 1;
+        }
+        *size = bytes.to_string().into();
     }
 }
 
