@@ -1,4 +1,8 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use crate::{
     Disk, Effect, Labels, Name, NodeTerm, NumericToleration, ObjectKey, Requirement, Resources, Selector, Taint, Time,
@@ -96,13 +100,24 @@ pub struct PodClass {
 }
 
 /// The rules that depend on a node alone, whatever runs on it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeRules {
     pub selector: Selector,
     /// Required node affinity: one term must match. `None` admits every node, an empty list none.
     pub terms: Option<Vec<NodeTerm>>,
     pub tolerations: Vec<Toleration>,
     pub numeric_tolerations: Vec<NumericToleration>,
+}
+
+/// Saved state holds fingerprints of rules, so a part that most rules lack must not change their hash.
+impl Hash for NodeRules {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { selector, terms, tolerations, numeric_tolerations } = self;
+        (selector, terms, tolerations).hash(state);
+        for toleration in numeric_tolerations {
+            toleration.hash(state);
+        }
+    }
 }
 
 impl NodeRules {

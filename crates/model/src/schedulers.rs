@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use crate::{
-    Cluster, Kind, Name, NodeTerm, Owner, Pod, Requirement, Spread,
+    Cluster, Effect, Kind, Name, NodeRules, NodeTerm, Owner, Pod, Requirement, Spread, Taint,
     well_known::{HOSTNAME, ZONE},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SchedulerProfile {
-    /// It is empty for the profile that stands in where none is configured.
+    /// It is empty for the profile that stands in for every scheduler without one.
     pub name: Name,
     pub skipped: Vec<OptionalFilter>,
     /// VolumeZone does not even look at the pod before the nodes, which is when it would miss a volume.
@@ -74,6 +74,8 @@ pub struct ScoringStrategy {
     pub resources: Vec<(Name, f64)>,
     /// Points of a resource's share in use and its score, both from 0 to 1. The shares rise.
     pub shape: Vec<(f64, f64)>,
+    /// A resource that scores zero has no weight in the mean.
+    pub leaves_out_zeros: bool,
 }
 
 impl ScoringStrategy {
@@ -91,6 +93,27 @@ impl ScoringStrategy {
 impl SchedulerProfile {
     pub fn applies(&self, filter: OptionalFilter) -> bool {
         !self.skipped.contains(&filter)
+    }
+
+    /// What an only profile means for the pods of other schedulers: its restrictions, but none of its exemptions.
+    /// `None` if it has no exemptions.
+    pub(crate) fn for_other_schedulers(&self) -> Option<Self> {
+        let has_exemptions =
+            !self.skipped.is_empty() || !self.ignored_resources.is_empty() || !self.ignored_resource_groups.is_empty();
+        has_exemptions.then(|| Self {
+            added_terms: self.added_terms.clone(),
+            default_spread: self.default_spread.clone(),
+            scoring: self.scoring.clone(),
+            ..Self::default()
+        })
+    }
+
+    /// A taint that keeps such a pod off the node. The kubelet enforces `NoExecute`, whatever the profile says.
+    pub fn untolerated<'t>(&self, rules: &NodeRules, taints: &'t [Taint]) -> Option<&'t Taint> {
+        let minds_taints = self.applies(OptionalFilter::TaintToleration);
+        let mut minded =
+            taints.iter().filter(|taint| taint.effect == Effect::NoExecute || (minds_taints && taint.is_hard()));
+        minded.find(|taint| !rules.tolerates(&taint.key, &taint.value, taint.effect))
     }
 
     /// Whether the added affinity admits a node.
@@ -148,9 +171,10 @@ impl Cluster {
     /// As upstream has it, an only profile judges every pod, whichever scheduler that names.
     pub fn scheduler_of(&self, pod: &Pod) -> &SchedulerProfile {
         static DEFAULT: LazyLock<SchedulerProfile> = LazyLock::new(SchedulerProfile::default);
+        let named = |name: &str| self.schedulers.iter().find(|profile| *profile.name == *name);
         match &*self.schedulers {
             [only] => only,
-            all => all.iter().find(|profile| profile.name == pod.policy.scheduler).unwrap_or(&DEFAULT),
+            _ => named(&pod.policy.scheduler).or_else(|| named("")).unwrap_or(&DEFAULT),
         }
     }
 }

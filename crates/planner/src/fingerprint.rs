@@ -26,3 +26,16 @@ pub(crate) fn with_claim_templates(plain: u32, class: &PodClass) -> u32 {
         ResourceClaimUse::Named(_) => fingerprint(so_far),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use model::NodeRules;
+
+    use super::fingerprint;
+
+    #[test]
+    fn plain_node_rules_keep_the_fingerprint_that_saved_state_has() {
+        // No requirement, no terms, and no toleration.
+        assert_eq!(fingerprint(NodeRules::default()), fingerprint((0_usize, 0_isize, 0_usize)));
+    }
+}

@@ -78,8 +78,11 @@ fn fit_score(sim: &Simulator, strategy: &ScoringStrategy, pod: &Pod, node: NodeI
         if size > 0 && (wanted > 0 || [CPU, MEMORY, EPHEMERAL_STORAGE].contains(&&**resource)) {
             let place = sim.resources().iter().position(|known| *known == &**resource);
             let free = place.map_or(size, |place| sim.free(node)[place]);
-            sum += weight * strategy.score(1.0 - free.saturating_sub(wanted) as f64 / size as f64);
-            weights += weight;
+            let score = strategy.score(1.0 - free.saturating_sub(wanted) as f64 / size as f64);
+            if score > 0.0 || !strategy.leaves_out_zeros {
+                sum += weight * score;
+                weights += weight;
+            }
         }
     }
     if weights > 0.0 { sum / weights } else { 0.0 }

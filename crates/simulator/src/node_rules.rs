@@ -95,7 +95,7 @@ impl<'a> Verdicts<'a> {
             let tolerated = rules.untolerated(&node.node.taints).is_none();
             let admitted = selected
                 && (reads_names || scheduler.selects(node.name(), |key| node.label(key)))
-                && (tolerated || !scheduler.applies(OptionalFilter::TaintToleration))
+                && (tolerated || scheduler.untolerated(rules, &node.node.taints).is_none())
                 && !is_cordoned_off(rules, scheduler, node);
             u8::from(selected) * SELECTED + u8::from(tolerated) * TAINTS_TOLERATED + u8::from(admitted) * ADMITTED
         };
@@ -142,9 +142,7 @@ impl<'a> Verdicts<'a> {
         if is_cordoned_off(rules, scheduler, node) {
             return Some(Refusal::Cordoned);
         }
-        if let Some(taint) = rules.untolerated(&node.node.taints)
-            && scheduler.applies(OptionalFilter::TaintToleration)
-        {
+        if let Some(taint) = scheduler.untolerated(rules, &node.node.taints) {
             return Some(Refusal::Taint { taint: taint.clone() });
         }
         if !scheduler.selects(node.name(), |key| node.label(key)) {

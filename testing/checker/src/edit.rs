@@ -98,6 +98,7 @@ pub fn add_node(cluster: &mut Cluster, mut node: Node) {
         let rules = &pod.class.node_rules;
         if only_on.as_ref().is_none_or(|only| *only == node.name)
             && selects_node(rules, &node)
+            && cluster.scheduler_of(pod).selects(&node.name, |key| node.labels.get(key))
             && tolerates_node(rules, &node)
         {
             let name = Name::from(format!("{}-{}", pod.name, node.name));

@@ -135,11 +135,13 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Intern
     for (name, limit) in spec.resources.limits.iter().filter(|(name, _)| at_pod_level(name)) {
         total.0.entry(name).or_insert(*limit);
     }
-    let mut own = Total::of(&spec.resources.requests);
-    if let Some(actual) = status.resources.as_ref().filter(|_| !own.0.is_empty()) {
-        own = during_resize(own, actual, &status.allocated_resources, status);
+    let mut held = Total::of(&spec.resources.requests);
+    if let Some(actual) = &status.resources {
+        held = during_resize(held, actual, &status.allocated_resources, status);
     }
-    total.0.extend(own.0.into_iter().filter(|(name, _)| at_pod_level(name)));
+    for name in spec.resources.requests.keys().filter(|name| at_pod_level(name)) {
+        total.0.insert(name, held.0.get(name.as_str()).copied().unwrap_or_default());
+    }
     total.add(&Total::of(&spec.overhead));
     total.0.into_iter().map(|(name, quantity)| (interner.name(name), quantity)).collect()
 }

@@ -119,9 +119,7 @@ impl SchedulerConfig {
         }
 
         let interner = &mut Interner::default();
-        let managed = wire.extenders.iter().flat_map(|extender| &extender.managed_resources);
-        let left_to_extenders: Vec<Name> =
-            managed.filter(|resource| resource.ignored_by_scheduler).map(|it| interner.name(&it.name)).collect();
+        let left_to_extenders = left_to_extenders(&wire.extenders, interner);
         let mut profiles: Vec<SchedulerProfile> = Vec::new();
         let mut warnings = Vec::new();
         for (at, wire) in wire.profiles.iter_mut().enumerate() {
@@ -130,17 +128,35 @@ impl SchedulerConfig {
                 return Err(format!("profiles[{at}].schedulerName: {:?} has a profile already", profile.name));
             }
             // The scheduler puts these in place of the profile's own.
-            if !left_to_extenders.is_empty() {
-                profile.ignored_resources.clone_from(&left_to_extenders);
+            if let Some(resources) = &left_to_extenders {
+                profile.ignored_resources.clone_from(resources);
             }
             warnings.extend(wire.plugins.warnings(&profile.name));
             profiles.push(profile);
+        }
+        if let [only] = &profiles[..] {
+            profiles.extend(only.for_other_schedulers());
         }
         if wire.extenders.iter().any(|extender| !extender.filter_verb.is_empty()) {
             warnings.push("The scheduler's extenders are not asked, so every node is taken to pass them.".to_owned());
         }
         Ok(Self { profiles: profiles.into(), warnings, reduced: serde_json::to_value(wire).ok() })
     }
+}
+
+/// The resources that nothing checks, or `None` if the scheduler leaves none to extenders. An extender that filters
+/// checks its resources in a way that cannot be simulated, and a node's allocatable is the safest guess at that.
+fn left_to_extenders(extenders: &[Extender], interner: &mut Interner) -> Option<Vec<Name>> {
+    let mut unchecked = None;
+    for extender in extenders {
+        for resource in extender.managed_resources.iter().filter(|resource| resource.ignored_by_scheduler) {
+            let names: &mut Vec<Name> = unchecked.get_or_insert_default();
+            if extender.filter_verb.is_empty() {
+                names.push(interner.name(&resource.name));
+            }
+        }
+    }
+    unchecked
 }
 
 impl WireProfile {
@@ -264,7 +280,7 @@ impl WireStrategy {
         if resources.is_empty() {
             resources = vec![(CPU.into(), 1.0), (MEMORY.into(), 1.0)];
         }
-        Ok(ScoringStrategy { resources, shape })
+        Ok(ScoringStrategy { resources, shape, leaves_out_zeros: self.r#type == "RequestedToCapacityRatio" })
     }
 }
 
@@ -365,6 +381,16 @@ profiles:
         assert!(!recorded.contains("secret"), "{recorded}");
         assert_eq!(SchedulerConfig::parse(&recorded).unwrap().profiles, config.profiles);
         assert_eq!(config.profiles[0].skipped, [OptionalFilter::VolumeZone]);
+    }
+
+    #[test]
+    fn a_resource_that_an_extender_filters_by_is_still_checked() {
+        let ignores = |verb: &str| {
+            let managed = "[{name: nvidia.com/gpu, ignoredByScheduler: true}]";
+            let config = parse(&format!("extenders: [{{filterVerb: '{verb}', managedResources: {managed}}}]"));
+            config.unwrap().profiles[0].ignores("nvidia.com/gpu")
+        };
+        assert!(ignores("") && !ignores("filter"));
     }
 
     #[test]

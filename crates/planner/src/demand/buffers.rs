@@ -70,7 +70,7 @@ fn reservation(view: &View, object: &ObjectRef, buffer: &CapacityBuffer) -> Resu
     {
         class.claims.clear();
     }
-    reservation.add(class, resolved.replicas);
+    reservation.add(class, template.pod.policy.scheduler.clone(), resolved.replicas);
     Ok(reservation)
 }
 

@@ -50,7 +50,7 @@ pub(super) fn reservations(view: &View, pending: &[&Pod]) -> Vec<Reservation> {
             let object = ObjectRef { kind, key, uid: Name::default() };
             let mut reservation = Reservation::of_object(Purpose::ExpectedPods, object, true);
             reservation.sample = Some(sample.key());
-            reservation.add(class_like(view, sample), missing);
+            reservation.add(class_like(view, sample), sample.policy.scheduler.clone(), missing);
             reservations.push(reservation);
         }
     }

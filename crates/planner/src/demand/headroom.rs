@@ -10,7 +10,11 @@ use crate::{Phase, Purpose, reconcile::is_lasting, scale_up::would_hold, view::V
 pub(super) fn reservation(view: &View, spec: &HeadroomSpec) -> Reservation {
     let mut reservation = Reservation::new(Purpose::Headroom, format!("headroom/{}", spec.name));
     let Size { requests, count } = size(view, spec);
-    reservation.add(spec.pod_class(requests), count.min(MAX_RESERVED_PODS));
+    reservation.add(
+        spec.pod_class(requests),
+        model::well_known::DEFAULT_SCHEDULER.into(),
+        count.min(MAX_RESERVED_PODS),
+    );
 
     let next = spec.during.iter().filter_map(|window| window.current_or_next(view.now)).min();
     let Some(Period { start, end }) = next else { return reservation };

@@ -139,7 +139,9 @@ fn reservation(
     let sets = request.pod_sets.as_ref().map_err(|cause| Finding::RequestMalformed { cause: cause.clone() })?;
     for (index, set) in sets.iter().enumerate() {
         match template(view, &format!("spec.podSets[{index}].podTemplateRef"), &object.key.namespace, &set.template) {
-            Ok(template) => reservation.add(class_like(view, &template.pod), set.count),
+            Ok(model::PodTemplate { pod, .. }) => {
+                reservation.add(class_like(view, pod), pod.policy.scheduler.clone(), set.count)
+            }
             Err(_) if stage == Stage::Due && view.cluster.forbidden.contains(&Kind::PodTemplate) => {
                 return Err(Finding::TemplatesForbidden);
             }

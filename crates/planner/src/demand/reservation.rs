@@ -66,8 +66,8 @@ impl Reservation {
         self.sets.iter().map(|set| set.count).sum()
     }
 
-    /// Asks room for `count` more pods.
-    pub(super) fn add(&mut self, class: PodClass, count: u32) {
+    /// Asks room for `count` more pods, which that scheduler will place.
+    pub(super) fn add(&mut self, class: PodClass, scheduler: Name, count: u32) {
         let pod = Pod {
             name: self.subject.clone(),
             uid: Name::default(),
@@ -76,7 +76,7 @@ impl Reservation {
             deadline: None,
             state: PodState::Unschedulable,
             class: Arc::new(class),
-            policy: Arc::new(PodPolicy { is_placeholder: true, ..PodPolicy::default() }),
+            policy: Arc::new(PodPolicy { is_placeholder: true, scheduler, ..PodPolicy::default() }),
         };
         self.sets.push(Placeholders { pod, count });
     }

@@ -11,8 +11,9 @@ use crate::{memory::Lesson, reconcile::is_lasting, view::View};
 pub(crate) fn would_hold(view: &View, node: &Node, pod: &Pod) -> bool {
     let rules = &pod.class.node_rules;
     !node.unschedulable
-        && rules.untolerated(&node.taints).is_none()
+        && view.cluster.scheduler_of(pod).untolerated(rules, &node.taints).is_none()
         && is_selected(view, node, pod)
+        && has_features(view, node, pod)
         && counted_requests(view, node, pod).all(|(resource, amount)| amount <= node.allocatable.get(resource))
         && (!pod.class.has_resource_claims || view.devices.may_reach(node))
 }
@@ -20,6 +21,11 @@ pub(crate) fn would_hold(view: &View, node: &Node, pod: &Pod) -> bool {
 fn is_selected(view: &View, node: &Node, pod: &Pod) -> bool {
     let label = |key: &str| node.labels.get(key);
     pod.class.node_rules.selects(&node.name, label) && view.cluster.scheduler_of(pod).selects(&node.name, label)
+}
+
+fn has_features(view: &View, node: &Node, pod: &Pod) -> bool {
+    let is_declared = |declared| pod.class.features.without(declared).is_empty();
+    node.features.is_none_or(is_declared) || !view.cluster.declares_features()
 }
 
 /// The requests that have to fit in the node's allocatable.
@@ -41,7 +47,7 @@ pub(super) fn learn_from(lesson: &mut Lesson, view: &View, node: &Node, pod: &Po
 
     let rules = &pod.class.node_rules;
     for taint in &node.taints {
-        let keeps_pod_off = rules.untolerated(std::slice::from_ref(taint)).is_some();
+        let keeps_pod_off = view.cluster.scheduler_of(pod).untolerated(rules, std::slice::from_ref(taint)).is_some();
         if keeps_pod_off && is_lasting(taint, &view.config.nodes) && !lesson.taints.contains(taint) {
             lesson.taints.push(taint.clone());
         }

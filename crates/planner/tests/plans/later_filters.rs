@@ -111,3 +111,16 @@ fn a_numeric_toleration_holds_only_beyond_its_bound() {
     assert!(!goes("Gt", "900") && !goes("Lt", "950"));
     assert!(!goes("Gt", "0950") && !goes("Gt", "high"));
 }
+
+#[test]
+fn a_resize_as_a_whole_leaves_alone_what_only_the_containers_ask_for() {
+    let smaller = json!({"cpu": "5", "memory": "2Gi"});
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "resized"},
+        "spec": {"resources": {"requests": {"cpu": "4"}}, "containers": [{"resources": {"requests": {"memory": "12Gi"}}}]},
+        "status": {"resources": {"requests": smaller}, "allocatedResources": smaller},
+    });
+    let decoded = model::decode::decode_value(&pod, &mut model::Interner::default()).unwrap();
+    let Some(model::decode::Body::Pod(pod)) = decoded.body else { panic!("{:?}", decoded.flaw) };
+    assert_eq!((pod.class.requests.cpu(), pod.class.requests.memory()), (5000, 12 << 30));
+}

@@ -90,3 +90,45 @@ fn default_constraints_spread_the_replicas_that_have_none() {
         assert_eq!(bought(&scene.plan()), machines);
     }
 }
+
+/// Whether a light node goes, whose pod of `scheduler` could only move to a node with such a taint.
+fn moves_past_taint(scheduler: &str, effect: &str) -> bool {
+    let lenient = json!({"schedulerName": "batch", "plugins": {"filter": {"disabled": [{"name": "TaintToleration"}]}}});
+    let mut scene = Scene::with_profiles([group("g", 8, 1.0)], json!([lenient]));
+    scene.config.skip_waiting = true;
+    scene.node("g", "a", json!({}));
+    scene.node("g", "b", json!({"spec": {"taints": [{"key": "special", "effect": effect}]}}));
+    scene.pod_on("a", "1", of_scheduler(scheduler));
+    scene.pod_on("b", "6", json!({}));
+    removed(&scene.plan()) == ["a"]
+}
+
+#[test]
+fn a_filter_is_off_only_for_the_profile_s_own_pods_and_never_for_the_kubelet() {
+    assert!(moves_past_taint("batch", "NoSchedule"));
+    assert!(!moves_past_taint(DEFAULT_SCHEDULER, "NoSchedule"));
+    assert!(!moves_past_taint("batch", "NoExecute"));
+}
+
+#[test]
+fn headroom_is_held_where_the_default_scheduler_can_use_it() {
+    let profiles = json!([confined_to(DEFAULT_SCHEDULER, "web"), confined_to("batch", "batch")]);
+    let mut scene = Scene::with_profiles([group("batch", 1, 0.1), group("web", 1, 1.0)], profiles);
+    let spec = json!({"name": "spare", "replicas": 1, "requests": {"cpu": "1"}});
+    scene.config.capacity.headroom = vec![serde_json::from_value(spec).unwrap()];
+    assert_eq!(bought(&scene.plan()), [("web", 1)]);
+}
+
+#[test]
+fn a_daemon_set_takes_room_where_its_profile_puts_it() {
+    let bought_beside = |profile: Value, limits: Value| {
+        let mut scene = Scene::with_profiles([group("small", 8, 1.0), group("large", 16, 3.0)], json!([{}, profile]));
+        let spec = json!({"schedulerName": "agents", "containers": [{"resources": {"limits": limits}}]});
+        scene.add(json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": {"template": {"spec": spec}}}));
+        scene.pods(1, "7", json!({}));
+        scene.plan().scale_ups[0].group.to_string()
+    };
+    assert_eq!(bought_beside(confined_to("agents", "large"), json!({"cpu": "2"})), "small");
+    let ignoring = profile("agents", "NodeResourcesFit", json!({"ignoredResourceGroups": ["example.com"]}));
+    assert_eq!(bought_beside(ignoring, json!({"cpu": "2", "example.com/slice": "1"})), "large");
+}

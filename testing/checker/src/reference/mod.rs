@@ -73,7 +73,9 @@ fn first_refusal(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<&'static s
             class.features.names().all(is_declared) || !cluster.declares_features()
         }),
     ];
-    let is_off = |name| OptionalFilter::ALL.iter().any(|(it, own)| *own == name && scheduler.skipped.contains(it));
+    let is_skipped = |name| OptionalFilter::ALL.iter().any(|(it, own)| *own == name && scheduler.skipped.contains(it));
+    let kubelet_refuses = node.taints.iter().any(|it| it.effect == Effect::NoExecute && !tolerates_taint(rules, it));
+    let is_off = |name| is_skipped(name) && !(name == "TaintToleration" && kubelet_refuses);
     filters.into_iter().find(|(name, passes)| !is_off(*name) && !passes()).map(|(name, _)| name)
 }
 

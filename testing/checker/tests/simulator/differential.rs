@@ -95,7 +95,7 @@ pub async fn check(
     mut objects: Vec<Value>,
     mut count: impl FnMut(&Cluster, &Verdict),
 ) {
-    generate::make_sizes_distinct(&mut objects);
+    generate::break_ties_of_size(&mut objects);
     let (scenario, stored) = scheduler.ask(objects).await.unwrap();
     if let Some(disagreement) = disagreement(&scenario, &stored) {
         let file = Path::new(SCENARIOS).join(format!("{name}.json"));

@@ -46,13 +46,16 @@ pub(super) fn pods_of(inventory: &Inventory, new: &Node, sample: Option<&Node>, 
 }
 
 fn would_run_on(inventory: &Inventory, set: &DaemonSet, node: &Node) -> bool {
-    let class = &set.pod.class;
+    let (class, scheduler) = (&set.pod.class, inventory.cluster.scheduler_of(&set.pod));
     let label = |key: &str| if key == HOSTNAME { Some("") } else { node.labels.get(key) };
     set.only_on.is_none()
         && class.node_rules.selects("", label)
+        && scheduler.selects("", label)
         && class.node_rules.untolerated(&node.taints).is_none()
         && class.requests.iter().all(|(resource, amount)| {
-            amount <= node.allocatable.get(resource) || inventory.devices.may_serve(node, resource)
+            amount <= node.allocatable.get(resource)
+                || scheduler.ignores(resource)
+                || inventory.devices.may_serve(node, resource)
         })
 }
 

@@ -12,7 +12,7 @@ mod storage;
 pub use devices::Features;
 use model::well_known::*;
 use serde_json::{Value, json};
-pub use storage::make_sizes_distinct;
+pub use storage::break_ties_of_size;
 use testbed::{
     kubernetes_minor,
     objects::{cluster_wide, merged, node},

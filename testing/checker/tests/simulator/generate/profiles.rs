@@ -31,6 +31,11 @@ impl Generator {
                 metadata["ownerReferences"] = json!([owner]);
             }
         }
+        // Without TaintToleration the scheduler passes a `NoExecute` taint, and then the kubelet refuses the pod.
+        let taints = objects.iter_mut().filter_map(|object| object.pointer_mut("/spec/taints")?.as_array_mut());
+        for taint in taints.flatten().filter(|taint| taint["effect"] == "NoExecute") {
+            taint["effect"] = "NoSchedule".into();
+        }
         for (app, kind) in CONTROLLERS {
             let labels = json!({"app": app});
             let template =

@@ -1,5 +1,7 @@
 //! Claims, volumes, and what CSI drivers report.
 
+use std::collections::BTreeMap;
+
 use model::well_known::*;
 use serde_json::{Value, json};
 use testbed::objects::{cluster_wide, merged, namespaced};
@@ -225,18 +227,20 @@ impl Generator {
     }
 }
 
-/// Of free volumes that have the same size the scheduler takes any, and what that leaves for a pod's next claim is luck.
-pub fn make_sizes_distinct(objects: &mut [Value]) {
-    let mut sizes = std::collections::BTreeSet::new();
+/// Of free volumes that have the same size the scheduler takes any. Unless they are alike to every claim, what that leaves
+/// for a pod's next claim is luck. So those that are not alike get sizes that differ by a few bytes.
+pub fn break_ties_of_size(objects: &mut [Value]) {
+    let mut offers = BTreeMap::new();
     let is_free = |object: &&mut Value| object["kind"] == "PersistentVolume" && object["status"].is_object();
     for volume in objects.iter_mut().filter(is_free) {
-        let size = &mut volume["spec"]["capacity"]["storage"];
-        let Some(gib) = SIZES.iter().position(|known| size == known) else { continue };
-        let mut bytes = (gib as u64 + 1) << 30;
-        while !sizes.insert(bytes) {
+        let spec = &volume["spec"];
+        let Some(position) = SIZES.iter().position(|size| spec["capacity"]["storage"] == *size) else { continue };
+        let offer = json!([spec["accessModes"], volume["metadata"]["labels"]]);
+        let mut bytes = (position as u64 + 1) << 30;
+        while *offers.entry(bytes).or_insert_with(|| offer.clone()) != offer {
             bytes += 1;
         }
-        *size = bytes.to_string().into();
+        volume["spec"]["capacity"]["storage"] = bytes.to_string().into();
     }
 }
 
