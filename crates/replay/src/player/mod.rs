@@ -13,7 +13,7 @@ use controller::Settings;
 use model::{Interner, Time};
 use planner::Config;
 use report::Outcome;
-use sandbox::{Sandbox, World};
+use sandbox::{Picking, Sandbox, World};
 
 pub use self::caveats::{caveats, check_groups};
 pub(crate) use self::objects::tolerance_of;
@@ -39,6 +39,7 @@ pub struct Setup {
 /// `progress` is told how many seconds have been played. It must not be called from async code.
 pub fn play(recording: &Recording, setup: Setup, mut progress: impl FnMut(u32)) -> io::Result<Outcome> {
     let mut world = World::new(setup.seed, Time::from_seconds(recording.header.time.seconds()));
+    world.control_plane.picking = Picking::ByScoreInterleaved;
     world.config = setup.config;
     if let Some(consolidation) = &mut world.config.consolidation
         && !setup.searches_at_every_scan

@@ -6,8 +6,9 @@
 mod preemption;
 mod scores;
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, hash::BuildHasher};
 
+use foldhash::quality::FixedState;
 use model::{Pod, PodState};
 use simulator::{NodeId, NodeSetup, PodId, Simulator};
 
@@ -18,6 +19,8 @@ use crate::World;
 pub enum Picking {
     /// The oldest pod comes first, and gets the node with the best score. Ties are broken at random.
     ByScore,
+    /// Likewise, but the pods of one second come mixed, as they do from controllers that work side by side.
+    ByScoreInterleaved,
     /// Both at random, which stands for any other profile or scheduler.
     AtRandom,
 }
@@ -37,6 +40,9 @@ impl World {
         let mut queue: Vec<&Pod> = cluster.unbound_pods.values().filter(|pod| pod.state != PodState::Held).collect();
         match self.control_plane.picking {
             Picking::ByScore => queue.sort_by_key(|pod| pod.created),
+            Picking::ByScoreInterleaved => {
+                queue.sort_by_cached_key(|pod| (pod.created, FixedState::default().hash_one(&pod.uid)));
+            }
             Picking::AtRandom => self.random.shuffle(&mut queue),
         }
         queue.sort_by_key(|pod| Reverse(pod.class.priority));
@@ -77,7 +83,7 @@ impl World {
         }
         let mut feasible: Vec<NodeId> =
             all_nodes(simulator).filter(|node| self.accepts(simulator, pod, *node)).collect();
-        if feasible.len() > 1 && self.control_plane.picking == Picking::ByScore {
+        if feasible.len() > 1 && self.control_plane.picking != Picking::AtRandom {
             feasible = scores::best_nodes(simulator, &self.cluster, pod, &feasible);
         }
         self.random.choice(feasible)
