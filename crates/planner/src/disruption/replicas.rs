@@ -42,7 +42,7 @@ impl<'a> Replicas<'a> {
 impl Count {
     /// Whether the pod's workload has several replicas, and none that is ready once so many have gone.
     fn ends_without(self, gone: usize, cluster: &Cluster, pod: &Pod) -> bool {
-        self.present.max(wanted_replicas(cluster, pod).unwrap_or(0)) > 1 && self.ready as usize <= gone
+        self.ready as usize <= gone && self.present.max(wanted_replicas(cluster, pod).unwrap_or(0)) > 1
     }
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn is_in_use(view: &View) -> bool {
 
 /// Consolidation replaces a node however well it is used, so the threshold is not what keeps one that is protected.
 pub(crate) fn name_what_binds(view: &View, stays: &mut ByNode<Option<Stay>>) {
-    if view.config.consolidation.is_none() {
+    if !view.config.consolidation.as_ref().is_some_and(|config| cheaper::is_search_due(view, config)) {
         return;
     }
     let mut screen = Screen::new(view);

@@ -282,7 +282,7 @@ fn machines_lacking(disruption: &mut Disruption, terms: &Terms, proposal: &Propo
     Some(Vec::new())
 }
 
-fn is_search_due(view: &View, config: &ConsolidationConfig) -> bool {
+pub(super) fn is_search_due(view: &View, config: &ConsolidationConfig) -> bool {
     let Some(period) = config.search_period else { return true };
     view.now.since(Time(0)).as_millis() % period.as_millis().max(1) < view.config.scan_interval.as_millis()
 }
