@@ -75,7 +75,7 @@ pub struct Frame {
     /// How many seconds a workload's first new pod took from getting a node to being ready.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) startups: BTreeMap<WorkloadId, u32>,
-    /// How many seconds a workload's first replica to be deleted took to leave its node.
+    /// How many seconds a workload's first ready replica to be deleted took to leave its node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) shutdowns: BTreeMap<WorkloadId, u32>,
     /// The groups' real sizes, and the pods that were drained. They are for comparison, and are not played.

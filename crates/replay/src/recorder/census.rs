@@ -118,7 +118,8 @@ impl Census {
         if is_first {
             self.place_first_pods(cluster, frame);
         }
-        for seen in gone.values() {
+        // A pod that has yet to start has nothing to wind down.
+        for seen in gone.values().filter(|seen| seen.starting_since.is_none()) {
             if let Some(workload) = self.workloads.get_mut(&seen.workload).filter(|workload| !workload.has_shutdown) {
                 workload.has_shutdown = self.shutdowns.follow(cluster, &seen.pod, seen.workload, frame.at);
             }
