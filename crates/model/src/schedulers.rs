@@ -126,7 +126,7 @@ impl SchedulerProfile {
         self.added_terms.iter().flatten().flat_map(|term| &term.labels.0)
     }
 
-    /// Whether a request is taken to fit every node. Only extended resources can be ignored.
+    /// Whether the scheduler takes a request to fit every node. Only extended resources can be ignored.
     pub fn ignores(&self, resource: &str) -> bool {
         resource.split_once('/').is_some_and(|(group, _)| {
             !group.ends_with("kubernetes.io")
@@ -168,13 +168,23 @@ impl Cluster {
         self.schedulers.iter().any(|profile| !profile.default_spread.is_empty())
     }
 
+    /// Whether nothing holds the pod's request against a node. The scheduler may ignore a resource that nodes list, but
+    /// their kubelets do not.
+    pub fn is_unchecked(&self, pod: &Pod, resource: &str) -> bool {
+        self.scheduler_of(pod).ignores(resource) && self.nodes.values().all(|node| node.allocatable.get(resource) == 0)
+    }
+
     /// As upstream has it, an only profile judges every pod, whichever scheduler that names.
     pub fn scheduler_of(&self, pod: &Pod) -> &SchedulerProfile {
+        self.scheduler_named(&pod.policy.scheduler)
+    }
+
+    pub fn scheduler_named(&self, scheduler: &str) -> &SchedulerProfile {
         static DEFAULT: LazyLock<SchedulerProfile> = LazyLock::new(SchedulerProfile::default);
         let named = |name: &str| self.schedulers.iter().find(|profile| *profile.name == *name);
         match &*self.schedulers {
             [only] => only,
-            _ => named(&pod.policy.scheduler).or_else(|| named("")).unwrap_or(&DEFAULT),
+            _ => named(scheduler).or_else(|| named("")).unwrap_or(&DEFAULT),
         }
     }
 }

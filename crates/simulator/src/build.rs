@@ -92,7 +92,7 @@ impl<'a> Classes<'a> {
                     resources.push(name);
                     resources.len() - 1
                 });
-                if class.scheduler.ignores(name) {
+                if cluster.is_unchecked(pod, name) {
                     unchecked.push((place, amount));
                 } else {
                     class.request.push((place, amount));

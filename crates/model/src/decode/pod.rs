@@ -3,7 +3,7 @@ use std::time::Duration;
 use super::{
     Body, Wire,
     meta::{Condition, Meta, TextMap, Timestamp, labels, non_empty, wire},
-    requests::{Container, ContainerStatus, Quantities, Requirements, host_ports, requests},
+    requests::{ClaimedResources, Container, ContainerStatus, Quantities, Requirements, host_ports, requests},
     resource_claims::{PodClaim, claim_uses},
     rules::{Affinity, PodAffinity, WireSpread, WireToleration, equalities},
     storage::PodVolume,
@@ -56,6 +56,7 @@ wire! {
         resource_claim_statuses: Vec<PodClaim>,
         resources: Option<Requirements>,
         allocated_resources: Quantities,
+        node_allocatable_resource_claim_statuses: Vec<ClaimedResources>,
     }
 }
 

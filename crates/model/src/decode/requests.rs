@@ -26,6 +26,9 @@ wire! {
     struct Mount {
         bind_mount_options: Vec<String>,
     }
+    struct ClaimedResources {
+        resources: Quantities,
+    }
     struct RestartRule {
         action: String,
     }
@@ -130,6 +133,9 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Intern
     }
     total.add(&sidecars);
     total.raise_to(&peak_at_start);
+    for claimed in &status.node_allocatable_resource_claim_statuses {
+        total.add(&Total::of(&claimed.resources));
+    }
 
     let at_pod_level = |name: &str| name == CPU || name == MEMORY || name.starts_with("hugepages-");
     for (name, limit) in spec.resources.limits.iter().filter(|(name, _)| at_pod_level(name)) {

@@ -138,7 +138,7 @@ impl SchedulerConfig {
             profiles.extend(only.for_other_schedulers());
         }
         if wire.extenders.iter().any(|extender| !extender.filter_verb.is_empty()) {
-            warnings.push("The scheduler's extenders are not asked, so every node is taken to pass them.".to_owned());
+            warnings.push("The scheduler's extenders are not asked. A node is taken to pass them if it has the resources that they manage.".to_owned());
         }
         Ok(Self { profiles: profiles.into(), warnings, reduced: serde_json::to_value(wire).ok() })
     }

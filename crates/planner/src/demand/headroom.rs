@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{HeadroomSpec, MAX_RESERVED_PODS, NodeRules, Period, Resources, Role};
+use model::{HeadroomSpec, MAX_RESERVED_PODS, NodeRules, Period, Resources, Role, well_known::DEFAULT_SCHEDULER};
 
 use super::Reservation;
 use crate::{Phase, Purpose, reconcile::is_lasting, scale_up::would_hold, view::View};
@@ -10,11 +10,7 @@ use crate::{Phase, Purpose, reconcile::is_lasting, scale_up::would_hold, view::V
 pub(super) fn reservation(view: &View, spec: &HeadroomSpec) -> Reservation {
     let mut reservation = Reservation::new(Purpose::Headroom, format!("headroom/{}", spec.name));
     let Size { requests, count } = size(view, spec);
-    reservation.add(
-        spec.pod_class(requests),
-        model::well_known::DEFAULT_SCHEDULER.into(),
-        count.min(MAX_RESERVED_PODS),
-    );
+    reservation.add(spec.pod_class(requests), DEFAULT_SCHEDULER.into(), count.min(MAX_RESERVED_PODS));
 
     let next = spec.during.iter().filter_map(|window| window.current_or_next(view.now)).min();
     let Some(Period { start, end }) = next else { return reservation };
@@ -77,7 +73,8 @@ fn size(view: &View, spec: &HeadroomSpec) -> Size {
 /// node that is bought would ask for more.
 fn usage(view: &View, rules: &NodeRules) -> Size {
     let mut usage = Size { requests: Resources::default(), count: 0 };
-    for node in view.cluster.nodes.values() {
+    let scheduler = view.cluster.scheduler_named(DEFAULT_SCHEDULER);
+    for node in view.cluster.nodes.values().filter(|node| scheduler.selects(&node.name, |key| node.labels.get(key))) {
         let mut lasting = node.taints.iter().filter(|taint| taint.is_hard() && is_lasting(taint, &view.config.nodes));
         if !rules.selector.matches(&node.labels) || !lasting.all(|it| rules.tolerates(&it.key, &it.value, it.effect)) {
             continue;

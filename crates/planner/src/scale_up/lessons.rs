@@ -30,8 +30,10 @@ fn has_features(view: &View, node: &Node, pod: &Pod) -> bool {
 
 /// The requests that have to fit in the node's allocatable.
 pub(crate) fn counted_requests<'p>(view: &View, node: &Node, pod: &'p Pod) -> impl Iterator<Item = (&'p Name, i64)> {
-    let scheduler = view.cluster.scheduler_of(pod);
-    pod.class.requests.iter().filter(move |(name, _)| !scheduler.ignores(name) && !view.devices.may_serve(node, name))
+    pod.class
+        .requests
+        .iter()
+        .filter(move |(name, _)| !view.cluster.is_unchecked(pod, name) && !view.devices.may_serve(node, name))
 }
 
 /// Adds what keeps the pod off the node for good. Whatever else is odd about the node is none of the lesson.

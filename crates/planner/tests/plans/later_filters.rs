@@ -124,3 +124,14 @@ fn a_resize_as_a_whole_leaves_alone_what_only_the_containers_ask_for() {
     let Some(model::decode::Body::Pod(pod)) = decoded.body else { panic!("{:?}", decoded.flaw) };
     assert_eq!((pod.class.requests.cpu(), pod.class.requests.memory()), (5000, 12 << 30));
 }
+
+#[test]
+fn the_cores_that_a_pod_holds_through_a_claim_are_taken() {
+    let mut scene = two_nodes(json!({}), json!({}), json!({}));
+    assert_eq!(removed(&scene.plan()), ["a"]);
+
+    let mut scene = two_nodes(json!({}), json!({}), json!({}));
+    let claimed = json!([{"resourceClaimName": "cores", "resources": {"cpu": "1500m"}}]);
+    scene.pod_on("b", "100m", json!({"status": {"nodeAllocatableResourceClaimStatuses": claimed}}));
+    assert!(removed(&scene.plan()).is_empty());
+}

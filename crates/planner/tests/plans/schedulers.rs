@@ -132,3 +132,33 @@ fn a_daemon_set_takes_room_where_its_profile_puts_it() {
     let ignoring = profile("agents", "NodeResourcesFit", json!({"ignoredResourceGroups": ["example.com"]}));
     assert_eq!(bought_beside(ignoring, json!({"cpu": "2", "example.com/slice": "1"})), "large");
 }
+
+#[test]
+fn an_ignored_resource_that_nodes_list_is_checked_as_their_kubelets_do() {
+    let goes = |slots_in_use: &str| {
+        let ignoring =
+            profile(DEFAULT_SCHEDULER, "NodeResourcesFit", json!({"ignoredResources": ["example.com/slot"]}));
+        let mut scene = Scene::with_profiles([group("g", 8, 1.0)], json!([ignoring]));
+        scene.config.skip_waiting = true;
+        for (node, cpu, slots) in [("a", "1", "1"), ("b", "6", slots_in_use)] {
+            scene.node("g", node, json!({"status": {"allocatable": {"example.com/slot": "4"}}}));
+            let containers = json!([{"resources": {"limits": {"cpu": cpu, "example.com/slot": slots}}}]);
+            scene.pod_on(node, cpu, json!({"spec": {"containers": containers}}));
+        }
+        removed(&scene.plan()) == ["a"]
+    };
+    assert!(goes("3") && !goes("4"));
+}
+
+#[test]
+fn a_share_of_headroom_is_of_the_nodes_that_the_default_scheduler_uses() {
+    let profiles = json!([confined_to(DEFAULT_SCHEDULER, "web"), confined_to("batch", "batch")]);
+    let mut scene = Scene::with_profiles([group("batch", 64, 1.0), group("web", 2, 1.0)], profiles);
+    scene.node("batch", "b", json!({}));
+    scene.pod_on("b", "60", of_scheduler("batch"));
+    scene.node("web", "w", json!({}));
+    scene.pod_on("w", "2", json!({}));
+    let spec = json!({"name": "half", "percent": 50, "requests": {"cpu": "1"}});
+    scene.config.capacity.headroom = vec![serde_json::from_value(spec).unwrap()];
+    assert_eq!(bought(&scene.plan()), [("web", 1)]);
+}

@@ -93,9 +93,10 @@ fn ports_are_free(class: &PodClass, neighbours: &[Pod]) -> bool {
 
 fn has_room(cluster: &Cluster, pod: &Pod, node: &Node, neighbours: &[Pod]) -> bool {
     let used = |resource: &str| neighbours.iter().map(|pod| pod.class.requests.get(resource)).sum::<i64>();
+    let is_listed = |resource: &str| cluster.nodes.values().any(|node| node.allocatable.get(resource) > 0);
     (neighbours.len() as i64) < node.allocatable.get(PODS)
         && pod.class.requests.iter().all(|(resource, amount)| {
-            cluster.scheduler_of(pod).ignores(resource)
+            (cluster.scheduler_of(pod).ignores(resource) && !is_listed(resource))
                 || claims::class_serving(cluster, resource, node).is_some()
                 || used(resource) + amount <= node.allocatable.get(resource)
         })

@@ -35,6 +35,9 @@ async fn agrees_on_a_few_clusters_with_devices() {
 #[tokio::test]
 #[ignore = "takes minutes"]
 async fn agrees_on_many_clusters_with_devices() {
+    if kubernetes_minor() < 34 {
+        return;
+    }
     let tally = agrees_on(&mut Scheduler::start_for_devices().await, crate::seeds(60)).await;
     assert!(tally.has_both_answers_for_all());
 }

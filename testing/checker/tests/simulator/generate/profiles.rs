@@ -43,11 +43,19 @@ impl Generator {
             let spec = json!({"selector": {"matchLabels": labels}, "template": template});
             objects.push(namespaced("apps/v1", kind, app, json!({"spec": spec})));
         }
+        let profiles = SCHEDULERS.map(|name| self.profile(name));
+        // A kubelet also refuses a pod for an ignored resource that its node lists.
+        if profiles.iter().any(|profile| profile["pluginConfig"].to_string().contains("nvidia.com")) {
+            let no_gpus = json!({"status": {"capacity": {NVIDIA_GPU: null}, "allocatable": {NVIDIA_GPU: null}}});
+            for node in objects.iter_mut().filter(|object| object["kind"] == "Node") {
+                *node = testbed::objects::merged(node.take(), no_gpus.clone());
+            }
+        }
         let managed = json!([{"name": "example.com/absent", "ignoredByScheduler": true}]);
         objects.push(tidy(json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": SCHEDULER_CONFIG,
-            "profiles": SCHEDULERS.map(|name| self.profile(name)),
+            "profiles": profiles,
             "extenders": self.maybe(25, &[json!([{"managedResources": managed}])]),
         })));
         self.objects = objects;
