@@ -139,7 +139,7 @@ impl SchedulerProfile {
     pub fn spread_of<'a>(&'a self, pod: &'a Pod) -> &'a [Spread] {
         if !self.applies(OptionalFilter::PodTopologySpread) {
             &[]
-        } else if pod.takes_default_spread() {
+        } else if !self.default_spread.is_empty() && pod.takes_default_spread() {
             &self.default_spread
         } else {
             &pod.class.spread

@@ -78,10 +78,21 @@ impl<'a> Classes<'a> {
         }
     }
 
+    /// Most pods find their class at once, so that much is inlined.
+    #[inline]
     fn of(&mut self, pod: &'a Pod, is_placed: bool) -> u32 {
         let is_plain = !self.devices.is_on && self.cluster.schedulers.is_empty();
-        let (number, Variant { devices, replica_of, .. }) =
-            if is_plain { Default::default() } else { self.variant_of(pod, is_placed) };
+        if !is_plain {
+            let (number, variant) = self.variant_of(pod, is_placed);
+            return self.find_or_add(pod, number, variant);
+        }
+        match self.by_address.get(&(&raw const *pod.class, 0)) {
+            Some(class) => *class,
+            None => self.find_or_add(pod, 0, Variant::default()),
+        }
+    }
+
+    fn find_or_add(&mut self, pod: &'a Pod, number: usize, Variant { devices, replica_of, .. }: Variant<'a>) -> u32 {
         let Self { cluster, all, by_address, resources, .. } = self;
         *by_address.entry((&raw const *pod.class, number)).or_insert_with(|| {
             let mut class = Class { devices, replica_of, ..Class::of(cluster, pod) };
@@ -155,8 +166,10 @@ impl<'a> Classes<'a> {
                 room[resource] = UNBOUNDED;
             }
         }
-        for &(resource, amount) in classes.flat_map(|class| self.all[class as usize].amounts()) {
-            room[resource] = room[resource].saturating_sub(amount);
+        for class in classes {
+            // This runs for every pod, and `for_each` walks a chain faster than `for` does.
+            let amounts = self.all[class as usize].amounts();
+            amounts.for_each(|&(resource, amount)| room[resource] = room[resource].saturating_sub(amount));
         }
         room
     }
