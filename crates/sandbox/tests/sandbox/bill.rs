@@ -167,8 +167,12 @@ fn measure(seed: u64, is_gradual: bool, flags: Flags) -> Figures {
     Figures { grown, shrunk, evictions_when_grown, evictions, abandoned_drains: count(&run, "removals rolled back") }
 }
 
-fn mean(runs: &[Figures], figure: fn(&Figures) -> f64) -> f64 {
-    runs.iter().map(figure).sum::<f64>() / runs.len() as f64
+/// The median, and the range. There is an even number of runs.
+fn summary(runs: &[Figures], figure: fn(&Figures) -> f64, decimals: usize) -> String {
+    let mut values: Vec<f64> = runs.iter().map(figure).collect();
+    values.sort_by(f64::total_cmp);
+    let median = values[values.len() / 2 - 1].midpoint(values[values.len() / 2]);
+    format!("{median:.decimals$} ({:.decimals$} to {:.decimals$})", values[0], values[values.len() - 1])
 }
 
 #[test]
@@ -190,22 +194,21 @@ fn table_of_bills() {
         }
         Err(_) => vec![None, Some(ConsolidationConfig::default().eviction_cost)],
     };
-    println!("steering  eviction cost  arrival   grown (evictions)  shrunk  evictions  abandoned drains");
-    for eviction_cost in costs {
-        for steer_pods in [false, true] {
-            for (arrival, is_gradual) in [("at once", false), ("gradual", true)] {
-                let flags = Flags { steer_pods, eviction_cost };
-                let runs: Vec<Figures> = seeds.clone().map(|seed| measure(seed, is_gradual, flags)).collect();
-                let cost = eviction_cost.map_or("-".to_owned(), |cost| format!("{} min", cost.as_secs() / 60));
-                println!(
-                    "{steer_pods:8}  {cost:13}  {arrival}   {:.3} ({:5.1})      {:.3}   {:5.1}      {:.1}",
-                    mean(&runs, |run| run.grown),
-                    mean(&runs, |run| run.evictions_when_grown),
-                    mean(&runs, |run| run.shrunk),
-                    mean(&runs, |run| run.evictions),
-                    mean(&runs, |run| run.abandoned_drains),
-                );
-            }
+    println!("| Steering | Eviction cost | Grown | Shrunk | Evictions | When grown | Abandoned drains |");
+    for steer_pods in [false, true] {
+        for &eviction_cost in &costs {
+            let flags = Flags { steer_pods, eviction_cost };
+            let at_once_and_gradual = |seed| [false, true].map(|is_gradual| measure(seed, is_gradual, flags));
+            let runs: Vec<Figures> = seeds.clone().flat_map(at_once_and_gradual).collect();
+            let cost = eviction_cost.map_or("-".to_owned(), |cost| format!("{} min", cost.as_secs() / 60));
+            println!(
+                "| {steer_pods} | {cost} | {} | {} | {} | {} | {} |",
+                summary(&runs, |run| run.grown, 2),
+                summary(&runs, |run| run.shrunk, 2),
+                summary(&runs, |run| run.evictions, 0),
+                summary(&runs, |run| run.evictions_when_grown, 0),
+                summary(&runs, |run| run.abandoned_drains, 0),
+            );
         }
     }
 }
