@@ -125,6 +125,8 @@ fn a_daemon_set_takes_room_where_its_profile_puts_it() {
         let mut scene = Scene::with_profiles([group("small", 8, 1.0), group("large", 16, 3.0)], json!([{}, profile]));
         let spec = json!({"schedulerName": "agents", "containers": [{"resources": {"limits": limits}}]});
         scene.add(json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "agent"}, "spec": {"template": {"spec": spec}}}));
+        let listing = json!({"allocatable": {"example.com/slice": "1"}});
+        scene.add(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "other"}, "status": listing}));
         scene.pods(1, "7", json!({}));
         scene.plan().scale_ups[0].group.to_string()
     };

@@ -54,7 +54,7 @@ fn would_run_on(inventory: &Inventory, set: &DaemonSet, node: &Node) -> bool {
         && class.node_rules.untolerated(&node.taints).is_none()
         && class.requests.iter().all(|(resource, amount)| {
             amount <= node.allocatable.get(resource)
-                || inventory.cluster.is_unchecked(&set.pod, resource)
+                || (scheduler.ignores(resource) && node.allocatable.get(resource) == 0)
                 || inventory.devices.may_serve(node, resource)
         })
 }
