@@ -1,5 +1,4 @@
-use std::cmp::Ordering;
-use std::{fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 

@@ -142,7 +142,7 @@ pub(super) fn requests(spec: &PodSpec, status: &PodStatus, interner: &mut Intern
         total.0.entry(name).or_insert(*limit);
     }
     let mut held = Total::of(&spec.resources.requests);
-    if let Some(actual) = &status.resources {
+    if let Some(actual) = status.resources.as_ref().filter(|_| !held.0.is_empty()) {
         held = during_resize(held, actual, &status.allocated_resources, status);
     }
     for name in spec.resources.requests.keys().filter(|name| at_pod_level(name)) {
