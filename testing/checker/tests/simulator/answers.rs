@@ -29,6 +29,13 @@ pub struct Verdict<'a> {
     pub refusal: Option<Refusal>,
 }
 
+impl Verdict<'_> {
+    /// Whether the filter had a say: the pod fits, or this filter is the one that refuses it.
+    pub fn is_decided_by(&self, filter: &str) -> bool {
+        self.refusal.as_ref().is_none_or(|refusal| refusal.filter() == filter)
+    }
+}
+
 pub struct Disagreement {
     pub probe: String,
     pub account: String,

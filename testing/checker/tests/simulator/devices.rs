@@ -51,7 +51,7 @@ async fn agrees_on(scheduler: &mut Scheduler, seeds: Range<u64>) -> RuleTally {
         let objects = generate::cluster_with_devices(seed, 4 + seed as usize % 7, 30, features);
         check(scheduler, &format!("devices-{seed}"), objects, |cluster, verdict| {
             // A no counts only if it is for want of devices.
-            let counts = verdict.refusal.as_ref().is_none_or(|refusal| refusal.filter() == "DynamicResources");
+            let counts = verdict.is_decided_by("DynamicResources");
             tally.add(verdict, rules_of(cluster, verdict).into_iter().map(|(rule, applies)| (rule, counts && applies)));
         })
         .await;

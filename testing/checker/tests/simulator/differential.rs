@@ -66,8 +66,7 @@ async fn agrees_on(seeds: Range<u64>) -> (Tally, RuleTally) {
 }
 
 /// The rules that came after Kubernetes 1.34, each with whether it played a part.
-fn later_rules_of(cluster: &Cluster, Verdict { pod, node, refusal }: &Verdict) -> [(&'static str, bool); 4] {
-    let is_decided_by = |filter| refusal.as_ref().is_none_or(|refusal| refusal.filter() == filter);
+fn later_rules_of(cluster: &Cluster, verdict @ Verdict { pod, node, refusal }: &Verdict) -> [(&'static str, bool); 4] {
     let is_compared = |taint: &Taint| {
         let mut numeric = pod.class.node_rules.numeric_tolerations.iter();
         taint.is_hard() && taint.value.parse::<i64>().is_ok() && numeric.any(|it| it.key == taint.key)
@@ -78,12 +77,12 @@ fn later_rules_of(cluster: &Cluster, Verdict { pod, node, refusal }: &Verdict) -
     };
     let is_resized = |other: &Pod| other.class.labels.get(RESIZED_AS_A_WHOLE).is_some();
     [
-        ("NodeDeclaredFeatures", !pod.class.features.is_empty() && is_decided_by("NodeDeclaredFeatures")),
-        ("`Gt` and `Lt` tolerations", node.taints.iter().any(is_compared) && is_decided_by("TaintToleration")),
+        ("NodeDeclaredFeatures", !pod.class.features.is_empty() && verdict.is_decided_by("NodeDeclaredFeatures")),
+        ("`Gt` and `Lt` tolerations", node.taints.iter().any(is_compared) && verdict.is_decided_by("TaintToleration")),
         ("`preventPodSchedulingIfMissing`", needs_driver),
         (
             "A pod that is resized as a whole",
-            cluster.pods_on(&node.name).iter().any(is_resized) && is_decided_by("NodeResourcesFit"),
+            cluster.pods_on(&node.name).iter().any(is_resized) && verdict.is_decided_by("NodeResourcesFit"),
         ),
     ]
 }

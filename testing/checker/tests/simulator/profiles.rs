@@ -39,18 +39,17 @@ async fn agrees_on(seeds: Range<u64>) -> RuleTally {
 
 /// Whether a filter is off plays a part where the default profile would have refused for it. It is a no where the
 /// pod's profile has the filter, and a yes where it has not.
-fn rules_of(cluster: &Cluster, Verdict { pod, node, refusal }: &Verdict) -> Vec<(&'static str, bool)> {
+fn rules_of(cluster: &Cluster, verdict @ Verdict { pod, node, refusal }: &Verdict) -> Vec<(&'static str, bool)> {
     let profile = cluster.scheduler_of(pod);
     let by_default = reference::refusal(&Cluster { schedulers: [].into(), ..cluster.clone() }, pod, node);
-    let is_decided_by = |filter| refusal.as_ref().is_none_or(|refusal| refusal.filter() == filter);
-    let would_refuse = |filter| by_default == Some(filter) && is_decided_by(filter);
+    let would_refuse = |filter| by_default == Some(filter) && verdict.is_decided_by(filter);
     let has_ignored = pod.class.requests.iter().any(|(resource, _)| profile.ignores(resource));
     let has_defaults = pod.class.spread.is_empty() && !profile.spread_of(pod).is_empty();
     let is_added = profile.added_terms.is_some() && matches!(refusal, None | Some(Refusal::AddedAffinity { .. }));
     let mut rules = vec![
         ("Added affinity", is_added),
         ("Ignored resources", has_ignored && would_refuse("NodeResourcesFit")),
-        ("Default spread", has_defaults && is_decided_by("PodTopologySpread")),
+        ("Default spread", has_defaults && verdict.is_decided_by("PodTopologySpread")),
     ];
     rules.extend(OptionalFilter::ALL.map(|(_, name)| (name, would_refuse(name))));
     rules
